@@ -1,0 +1,61 @@
+cmake_minimum_required(VERSION 3.20)
+project(offpath VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Pre-matched messages, halos and stencil sweeps on top of stock MPI")
+
+set(top_level OFF)
+if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+  set(top_level ON)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+endif()
+
+option(OFFPATH_BUILD_EXAMPLES "Build the examples" ${top_level})
+option(OFFPATH_BUILD_BENCHMARKS "Build the benchmarks (needs OpenMP)" OFF)
+option(OFFPATH_BUILD_TESTS "Build the tests (needs cmocka, and Python with NumPy)" OFF)
+option(OFFPATH_WERROR "Treat warnings as errors" OFF)
+set(OFFPATH_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+add_compile_definitions(_GNU_SOURCE)
+# Fused multiply-adds would make results depend on the compiler and the instruction set.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wvla
+                    -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef
+                    $<$<BOOL:${OFFPATH_WERROR}>:-Werror>)
+if(OFFPATH_SANITIZE)
+  add_compile_options(-fsanitize=${OFFPATH_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${OFFPATH_SANITIZE})
+endif()
+
+include(GNUInstallDirs)
+include(cmake/mpi.cmake)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2)
+pkg_check_modules(png REQUIRED IMPORTED_TARGET libpng>=1.6.21)
+
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set(CMAKE_INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+add_subdirectory(src)
+add_subdirectory(apps/heat)
+if(OFFPATH_BUILD_EXAMPLES OR OFFPATH_BUILD_TESTS)
+  add_subdirectory(examples)
+endif()
+if(OFFPATH_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+if(OFFPATH_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+include(cmake/install.cmake)

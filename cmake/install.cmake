@@ -1,0 +1,24 @@
+include(CMakePackageConfigHelpers)
+set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/offpath)
+
+install(TARGETS offpath EXPORT offpath)
+install(TARGETS offpath-cli offpath-heat)
+install(DIRECTORY include/ TYPE INCLUDE)
+install(EXPORT offpath NAMESPACE offpath:: FILE offpathTargets.cmake
+        DESTINATION ${package_directory})
+
+configure_package_config_file(cmake/offpathConfig.cmake.in offpathConfig.cmake
+                              INSTALL_DESTINATION ${package_directory})
+write_basic_package_version_file(offpathConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/offpathConfig.cmake
+              ${PROJECT_BINARY_DIR}/offpathConfigVersion.cmake
+        DESTINATION ${package_directory})
+
+# The .pc file finds the prefix from its own place, and names the MPI that the library was built on.
+set(pc_directory ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
+file(RELATIVE_PATH pc_to_include ${pc_directory} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+list(TRANSFORM MPI_C_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE pc_mpi_cflags)
+list(JOIN pc_mpi_cflags " " pc_mpi_cflags)
+list(JOIN MPI_C_LIBRARIES " " pc_mpi_libs)
+configure_file(cmake/offpath.pc.in offpath.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/offpath.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

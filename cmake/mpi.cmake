@@ -1,0 +1,11 @@
+# Finds MPI, and the launcher that belongs to it. Left alone, FindMPI takes the first mpiexec on the
+# path whatever MPI_C_COMPILER says, and another MPI's launcher silently starts N jobs of one rank.
+if(MPI_C_COMPILER AND NOT MPIEXEC_EXECUTABLE)
+  find_program(wrapper NAMES ${MPI_C_COMPILER} NO_CACHE)
+  get_filename_component(wrapper_directory "${wrapper}" DIRECTORY)
+  get_filename_component(wrapper_name "${MPI_C_COMPILER}" NAME)
+  string(REGEX MATCH "[.-].*$" flavour "${wrapper_name}")
+  find_program(MPIEXEC_EXECUTABLE NAMES mpiexec${flavour} mpirun${flavour}
+               PATHS "${wrapper_directory}" NO_DEFAULT_PATH)
+endif()
+find_package(MPI 3.1 REQUIRED COMPONENTS C)

@@ -1,0 +1,25 @@
+/* Offpath: pre-matched messages, halos and stencil sweeps on top of stock MPI.
+ *
+ * Rules that hold for every function:
+ *  - It never aborts. It returns a status, and offp_last_error() says what went wrong.
+ *  - A collective call fails on all ranks or on none, time-outs and dead peers aside.
+ *  - One thread at a time uses an object. A call counts as an MPI call for MPI's thread level.
+ *  - Freeing accepts NULL. Freeing what is in use, or after MPI_Finalize, is OFFP_ERR_STATE.
+ *  - In a description (offp_*_desc), set `size` to its sizeof; a member left zero takes its
+ *    default. The library keeps no pointer into a description.
+ */
+#ifndef OFFPATH_H
+#define OFFPATH_H
+
+#include <offpath/collective.h>
+#include <offpath/comm.h>
+#include <offpath/file.h>
+#include <offpath/grid.h>
+#include <offpath/halo.h>
+#include <offpath/memory.h>
+#include <offpath/queue.h>
+#include <offpath/request.h>
+#include <offpath/status.h>
+#include <offpath/sweep.h>
+
+#endif

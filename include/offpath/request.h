@@ -1,0 +1,67 @@
+/* Requests: set up once, matched once, started many times from a queue. */
+#ifndef OFFPATH_REQUEST_H
+#define OFFPATH_REQUEST_H
+
+#include <offpath/comm.h>
+#include <offpath/queue.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+OFFP_BEGIN_DECLS
+
+typedef struct offp_request offp_request;
+
+/* Local, do not block. The arguments are MPI's: any committed datatype, MPI_PROC_NULL, and for a
+ * receive MPI_ANY_SOURCE and MPI_ANY_TAG. The type may be freed afterwards; the buffer must outlive
+ * the request.
+ * A standard send writes to the receiver's buffer only once the receive has started. A ready send
+ * does not ask: the caller promises that it has. */
+OFFP_API offp_status offp_send_init(const void *buffer, MPI_Count count, MPI_Datatype type,
+                                    int peer, int tag, offp_comm *comm, offp_request **request);
+OFFP_API offp_status offp_rsend_init(const void *buffer, MPI_Count count, MPI_Datatype type,
+                                     int peer, int tag, offp_comm *comm, offp_request **request);
+OFFP_API offp_status offp_recv_init(void *buffer, MPI_Count count, MPI_Datatype type, int peer,
+                                    int tag, offp_comm *comm, offp_request **request);
+
+/* Pairs each request with its peer's for good, by MPI's rules, in the order of calls and then of
+ * the array. Blocks until all n are paired, so give a ring's sends and receives in one call.
+ * Fails with OFFP_ERR_MISMATCH on both sides if a send is longer than its receive, with
+ * OFFP_ERR_STATE for a request that is matched already, and with OFFP_ERR_TIMEOUT. A request whose
+ * match failed can only be freed. */
+OFFP_API offp_status offp_match(int n, offp_request *const requests[]);
+
+/* offp_match in two halves. Start and test do not block; test sets *matched once all n are paired.
+ * Below MPI_THREAD_MULTIPLE a match advances only inside Offpath's calls. Freeing a request
+ * withdraws it from a match that has not ended. */
+OFFP_API offp_status offp_match_start(int n, offp_request *const requests[]);
+OFFP_API offp_status offp_match_test(int n, offp_request *const requests[], bool *matched);
+OFFP_API offp_status offp_match_wait(int n, offp_request *const requests[]);
+
+typedef struct {
+    size_t size;           /* the caller sets this to sizeof the struct */
+    int peer;              /* for a receive, the source */
+    int tag;               /* MPI_ANY_TAG if the peer is MPI_PROC_NULL */
+    MPI_Count count;       /* in the request's own datatype; MPI_UNDEFINED if not a whole number */
+    MPI_Count bytes;       /* that each start moves */
+    const char *transport; /* "shm" or "mpi"; "none" if the peer is MPI_PROC_NULL */
+} offp_match_info;
+
+/* Local. What a send or a receive was paired with; OFFP_ERR_STATE before that. */
+OFFP_API offp_status offp_request_matched(const offp_request *request, offp_match_info *info);
+
+/* Local. A start never blocks its queue; a wait holds back the work behind it until the requests
+ * are complete, and so blocks the caller only on "inline". In between, the buffers belong to the
+ * library, though those that it only reads may be read.
+ * Starts and waits alternate, on one queue. Anything else, or an unmatched request, is
+ * OFFP_ERR_STATE: nothing is enqueued and the queue still works. Once enqueued work has failed,
+ * these calls may return that error, as offp_queue_wait will. */
+OFFP_API offp_status offp_enqueue_start(offp_queue *queue, int n, offp_request *const requests[]);
+OFFP_API offp_status offp_enqueue_wait(offp_queue *queue, int n, offp_request *const requests[]);
+
+/* Local. OFFP_ERR_STATE from a start until its wait has run. Afterwards no peer writes the
+ * buffer; OFFP_ERR_TIMEOUT, with the request kept, if a peer hangs in the middle of writing it. */
+OFFP_API offp_status offp_request_free(offp_request *request);
+
+OFFP_END_DECLS
+
+#endif

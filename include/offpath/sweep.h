@@ -1,0 +1,61 @@
+/* The sweep: many steps of the caller's stencil, in tiles that stay in the cache. */
+#ifndef OFFPATH_SWEEP_H
+#define OFFPATH_SWEEP_H
+
+#include <offpath/halo.h>
+
+OFFP_BEGIN_DECLS
+
+typedef struct offp_sweep offp_sweep;
+
+/* One call's work: compute the cells lower <= (i,j,k) < upper of `out` from `in`. Indices are the
+ * block's, and may lie among its ghosts; on a periodic axis, start + index may then lie outside
+ * the grid. */
+typedef struct {
+    const offp_block *in, *out;
+    int64_t lower[3], upper[3];
+    int64_t step; /* the step that `in` holds, counted from the sweep's creation */
+} offp_tile;
+
+typedef struct {
+    size_t size;
+    /* Runs on several threads at once, and on more than one rank for cells near a block's edge. It
+     * must write just the tile's cells, read `in` no further than `radius` from them, and not read
+     * `out`. */
+    void (*kernel)(const offp_tile *tile, void *context);
+    void *context;
+    int radius[3];
+    /* At the ends of non-periodic axes, as for offp_halo_fill_init. With OFFP_FILL_NONE the kernel
+     * reads what the caller put into the ghosts of both fields. */
+    offp_boundary sides[3][2];
+    int threads;        /* default: OFFPATH_THREADS, or this rank's share of its cores */
+    int steps_per_pass; /* at most; default: from the caches and the block size */
+    int64_t tile[3];    /* cells along each axis; default: from the caches */
+} offp_sweep_desc;
+
+/* Local. Sets `ghost` and `alignment` in a field description to what suits this sweep best; the
+ * ghosts are the same on every rank. Set its type and components first. */
+OFFP_API offp_status offp_sweep_shape_field(const offp_grid *grid, const offp_sweep_desc *desc,
+                                            offp_field_desc *field);
+
+/* Collective, blocks. Step s lives in fields[s % 2]. The two fields share a grid, a queue, a type
+ * and ghost widths, and are not staggered. Ghosts as wide as the radius are enough, but between
+ * ranks a pass of n steps needs n times that. */
+OFFP_API offp_status offp_sweep_create(offp_field *const fields[2], const offp_sweep_desc *desc,
+                                       offp_sweep **sweep);
+
+/* Collective, blocks. Waits for the fields' queue, then advances by `steps`, which must be the same
+ * on every rank. Afterwards *newest (if not NULL) is the field with the result, and the other holds
+ * the step before; ghosts are out of date. The caller may change *newest between runs. After a
+ * time-out the sweep can only be freed. */
+OFFP_API offp_status offp_sweep_run(offp_sweep *sweep, int64_t steps, offp_field **newest);
+
+/* Local. Sets threads, steps_per_pass and tile in *desc to what the sweep uses on this rank. */
+OFFP_API offp_status offp_sweep_tuning(const offp_sweep *sweep, offp_sweep_desc *desc);
+
+/* Local. The fields stay the caller's. */
+OFFP_API offp_status offp_sweep_free(offp_sweep *sweep);
+
+OFFP_END_DECLS
+
+#endif

@@ -1,0 +1,37 @@
+# The library's objects, which the command and the unit tests also link, for what is not public.
+add_library(offpath-objects OBJECT
+  base/array.c base/bell.c base/cursor.c base/desc.c base/draft.c base/error.c base/heap.c
+  base/io.c base/layout.c base/machine.c base/progress.c base/settings.c base/team.c base/thread.c
+  base/wait.c
+  device/allocation.c device/device.c device/inline.c device/thread.c
+  comm/agree.c comm/comm.c comm/datatype.c comm/mailbox.c comm/node.c comm/number.c
+  comm/operation.c comm/runtime.c
+  transport/mpi.c transport/shm.c transport/shm_direct.c transport/shm_ring.c transport/shm_view.c
+  transport/transport.c
+  queue/allreduce.c queue/check.c queue/match.c queue/matcher.c queue/memory.c queue/plan.c
+  queue/queue.c queue/request.c queue/run.c
+  grid/exchange.c grid/field.c grid/file_read.c grid/file_write.c grid/fill.c grid/grid.c
+  grid/halo.c grid/index_halo.c grid/npy_data.c grid/npy_header.c grid/plot.c grid/scalar.c
+  grid/slice.c grid/split.c grid/storage.c grid/sweep.c grid/sweep_images.c grid/sweep_passes.c
+  grid/sweep_tuning.c grid/vti.c)
+target_include_directories(offpath-objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+target_compile_definitions(offpath-objects PRIVATE OFFP_VERSION="${PROJECT_VERSION}")
+target_link_libraries(offpath-objects
+  PUBLIC MPI::MPI_C Threads::Threads PkgConfig::hwloc PkgConfig::png m)
+
+add_library(offpath SHARED)
+add_library(offpath::offpath ALIAS offpath)
+target_link_libraries(offpath PUBLIC MPI::MPI_C PRIVATE offpath-objects)
+target_include_directories(offpath PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# nodelete: the helper thread and the hook in MPI_Finalize outlive a dlclose.
+set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/offpath.map)
+target_link_options(offpath PRIVATE LINKER:--version-script=${version_script} LINKER:-z,nodelete)
+set_target_properties(offpath PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${version_script})
+
+add_executable(offpath-cli cli/info.c cli/main.c)
+target_compile_definitions(offpath-cli PRIVATE OFFP_MPI_LAUNCHER="${MPIEXEC_EXECUTABLE}")
+target_link_libraries(offpath-cli PRIVATE offpath-objects)
+set_target_properties(offpath-cli PROPERTIES OUTPUT_NAME offpath)

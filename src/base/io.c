@@ -1,0 +1,62 @@
+#include "base/io.h"
+
+#include "base/error.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+offp_status offp_io_failure(const char *verb, const char *path, int error_number)
+{
+    bool full = error_number == ENOSPC || error_number == EDQUOT || error_number == EFBIG;
+    return OFFP_FAIL(full ? OFFP_ERR_NOSPACE : OFFP_ERR_IO, "cannot %s %s: %s", verb, path,
+                     strerror(error_number));
+}
+
+offp_status offp_io_open_to_read(const char *path, int *descriptor)
+{
+    *descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return *descriptor < 0 ? offp_io_failure("open", path, errno) : OFFP_OK;
+}
+
+offp_status offp_io_size(int descriptor, const char *path, int64_t *bytes)
+{
+    struct stat file;
+    *bytes = 0;
+    if (fstat(descriptor, &file) != 0)
+        return offp_io_failure("read", path, errno);
+    if (!S_ISREG(file.st_mode))
+        return OFFP_FAIL(OFFP_ERR_IO, "cannot read %s: it is %s", path,
+                         S_ISDIR(file.st_mode) ? "a directory" : "not a regular file");
+    *bytes = file.st_size;
+    return OFFP_OK;
+}
+
+offp_status offp_io_read(int descriptor, const char *path, void *data, int64_t bytes, int64_t at)
+{
+    for (int64_t done = 0; done < bytes;) {
+        ssize_t got = pread(descriptor, (char *)data + done, (size_t)(bytes - done), at + done);
+        if (got == 0)
+            return OFFP_FAIL(OFFP_ERR_CORRUPT, "%s was truncated while it was being read", path);
+        if (got < 0 && errno != EINTR)
+            return offp_io_failure("read", path, errno);
+        done += got > 0 ? got : 0;
+    }
+    return OFFP_OK;
+}
+
+offp_status offp_io_write(int descriptor, const char *path, const void *data, int64_t bytes,
+                          int64_t at)
+{
+    for (int64_t done = 0; done < bytes;) {
+        ssize_t put =
+            pwrite(descriptor, (const char *)data + done, (size_t)(bytes - done), at + done);
+        if (put == 0 || (put < 0 && errno != EINTR))
+            return offp_io_failure("write", path, put == 0 ? ENOSPC : errno);
+        done += put > 0 ? put : 0;
+    }
+    return OFFP_OK;
+}

@@ -1,0 +1,21 @@
+/* File access that finishes its job or names the file and the cause. */
+#ifndef OFFP_BASE_IO_H
+#define OFFP_BASE_IO_H
+
+#include <offpath/status.h>
+#include <stdint.h>
+
+/* "cannot <verb> <path>: <errno's text>"; a full disk is OFFP_ERR_NOSPACE, the rest OFFP_ERR_IO. */
+offp_status offp_io_failure(const char *verb, const char *path, int error_number);
+
+/* Does not wait for a writer if the path is a pipe. */
+offp_status offp_io_open_to_read(const char *path, int *descriptor);
+
+/* Fails unless it is a regular file. */
+offp_status offp_io_size(int descriptor, const char *path, int64_t *bytes);
+
+offp_status offp_io_read(int descriptor, const char *path, void *data, int64_t bytes, int64_t at);
+offp_status offp_io_write(int descriptor, const char *path, const void *data, int64_t bytes,
+                          int64_t at);
+
+#endif

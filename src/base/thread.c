@@ -1,0 +1,67 @@
+#include "base/thread.h"
+
+#include "base/error.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    const char *name;
+    void (*body)(void *);
+    void *argument;
+} launch;
+
+static _Thread_local bool is_library_thread;
+static atomic_bool mpi_allowed;
+
+static void *enter(void *argument)
+{
+    launch what = *(launch *)argument;
+    free(argument);
+    is_library_thread = true;
+    pthread_setname_np(pthread_self(), what.name);
+    what.body(what.argument);
+    return NULL;
+}
+
+offp_status offp_thread_start(const char *name, void (*body)(void *), void *argument,
+                              pthread_t *thread)
+{
+    launch *what = malloc(sizeof *what);
+    if (!what)
+        return OFFP_FAIL_NOMEM();
+    *what = (launch){name, body, argument};
+
+    /* Faults stay unblocked, so that a crash in a user's kernel reaches the program's handler. */
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    sigdelset(&blocked, SIGFPE);
+    sigdelset(&blocked, SIGILL);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    int failure = pthread_create(thread, NULL, enter, what);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (failure) {
+        free(what);
+        return OFFP_FAIL(OFFP_ERR_NOMEM, "cannot start the thread %s: %s", name, strerror(failure));
+    }
+    return OFFP_OK;
+}
+
+void offp_threads_allow_mpi(bool allowed)
+{
+    atomic_store(&mpi_allowed, allowed);
+}
+
+bool offp_threads_may_call_mpi(void)
+{
+    return atomic_load_explicit(&mpi_allowed, memory_order_relaxed);
+}
+
+bool offp_this_thread_may_call_mpi(void)
+{
+    return !is_library_thread || offp_threads_may_call_mpi();
+}

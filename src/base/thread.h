@@ -1,0 +1,20 @@
+/* The one way to start a thread, and the rule for which threads may call MPI. */
+#ifndef OFFP_BASE_THREAD_H
+#define OFFP_BASE_THREAD_H
+
+#include <offpath/status.h>
+#include <pthread.h>
+#include <stdbool.h>
+
+/* The thread takes none of the program's asynchronous signals. `name` has at most 15 characters. */
+offp_status offp_thread_start(const char *name, void (*body)(void *), void *argument,
+                              pthread_t *thread);
+
+/* Whether the library's own threads may call MPI: only under MPI_THREAD_MULTIPLE. */
+void offp_threads_allow_mpi(bool allowed);
+bool offp_threads_may_call_mpi(void);
+
+/* True on the program's threads, and on the library's if they are allowed to. */
+bool offp_this_thread_may_call_mpi(void);
+
+#endif

@@ -1,0 +1,10 @@
+/* The subcommands of `offpath`. Each takes the arguments behind its name and returns the exit
+ * status. */
+#ifndef OFFP_CLI_COMMANDS_H
+#define OFFP_CLI_COMMANDS_H
+
+enum { OFFP_EXIT_FAILURE = 1, OFFP_EXIT_USAGE = 2 };
+
+int offp_command_info(int argc, char **argv);
+
+#endif

@@ -1,0 +1,104 @@
+/* offpath info: what this build can do on this machine. It does not start MPI. */
+#include "base/machine.h"
+#include "base/settings.h"
+#include "cli/commands.h"
+#include "device/device.h"
+#include "transport/transport.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { LINE_WIDTH = 96, INDENT = 6 };
+
+static void print_build(void)
+{
+    char library[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length;
+    MPI_Get_library_version(library, &length);
+    library[strcspn(library, ",\n")] = '\0';
+    for (char *tab; (tab = strchr(library, '\t'));)
+        *tab = ' ';
+    printf("Offpath %s\n", offp_version());
+    printf("  %-10s %s (MPI %d.%d)\n", "MPI", library, MPI_VERSION, MPI_SUBVERSION);
+    printf("  %-10s %s\n", "launcher", OFFP_MPI_LAUNCHER);
+}
+
+static void print_machine(void)
+{
+    int usable[OFFP_CORES_MAX], cores = 0;
+    offp_machine_usable_cores(usable);
+    for (int i = 0; i < OFFP_CORES_MAX; i++)
+        cores += usable[i];
+    offp_caches caches = offp_machine_caches();
+    char first[OFFP_SIZE_TEXT], second[OFFP_SIZE_TEXT];
+    printf("\nMachine\n  %-10s %d usable\n", "cores", cores);
+    printf("  %-10s level 2: %s a core; last level: %s for %d cores\n", "caches",
+           offp_format_size((double)caches.level2, first),
+           offp_format_size((double)caches.last_level, second), caches.last_level_cores);
+    printf("  %-10s %s to spare\n", "memory",
+           offp_format_size((double)offp_machine_spare_memory(), first));
+}
+
+static void print_back_ends(void)
+{
+    puts("\nDevices");
+    for (size_t i = 0; i < offp_device_count; i++) {
+        const offp_device_entry *entry = &offp_device_table[i];
+        printf("  %-10s %s\n", entry->name,
+               entry->device ? entry->device->summary : "missing: not in this build");
+    }
+    puts("\nTransports");
+    for (const offp_transport *const *transport = offp_transport_table; *transport; transport++)
+        printf("  %-10s %s\n", (*transport)->name, (*transport)->summary);
+
+    offp_heap_id heap = offp_heap_self();
+    offp_mapping probe = {0};
+    if (offp_heap_map_peer(&heap, offp_heap_bell_range(), &probe) != OFFP_OK)
+        puts("  shm is missing here: it needs memfd_create and /proc");
+    offp_heap_unmap(&probe, false);
+}
+
+static void print_wrapped(const char *text)
+{
+    while (*text) {
+        int length = (int)strlen(text);
+        if (length > LINE_WIDTH - INDENT)
+            length = (int)((const char *)memrchr(text, ' ', LINE_WIDTH - INDENT) - text);
+        printf("%*s%.*s\n", INDENT, "", length, text);
+        text += length + (text[length] == ' ');
+    }
+}
+
+static void print_settings(void)
+{
+    puts("\nSettings");
+    for (size_t i = 0; i < offp_setting_count; i++) {
+        const offp_setting *setting = &offp_setting_table[i];
+        const char *text = offp_setting_text(setting);
+        printf("  %s=%s%s\n", setting->name, text ? text : setting->fallback,
+               text ? "" : " (default)");
+        print_wrapped(setting->meaning);
+    }
+}
+
+int offp_command_info(int argc, char **argv)
+{
+    if (argc > 0) {
+        bool help = strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0;
+        fputs("Usage: offpath info\nShows the build, the machine and the settings.\n",
+              help ? stdout : stderr);
+        return help ? 0 : OFFP_EXIT_USAGE;
+    }
+    print_build();
+    print_machine();
+    print_back_ends();
+    print_settings();
+    fflush(stdout);
+
+    offp_settings settings;
+    offp_settings_warn_unknown();
+    if (offp_settings_load(&settings) == OFFP_OK)
+        return 0;
+    fprintf(stderr, "offpath: %s\n", offp_last_error());
+    return OFFP_EXIT_FAILURE;
+}

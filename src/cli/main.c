@@ -1,0 +1,42 @@
+#include "base/numbers.h"
+#include "cli/commands.h"
+
+#include <offpath/status.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+    const char *name, *summary;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"info", "show the build, the machine and the settings", offp_command_info},
+};
+
+static void print_usage(FILE *to)
+{
+    fputs("Usage: offpath COMMAND\n       offpath --help | --version\n\nCommands:\n", to);
+    for (size_t i = 0; i < OFFP_COUNT_OF(commands); i++)
+        fprintf(to, "  %-8s %s\n", commands[i].name, commands[i].summary);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_usage(stderr);
+        return OFFP_EXIT_USAGE;
+    }
+    const char *word = argv[1];
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        print_usage(stdout);
+        return 0;
+    }
+    if (strcmp(word, "--version") == 0) {
+        printf("offpath %s\n", offp_version());
+        return 0;
+    }
+    for (size_t i = 0; i < OFFP_COUNT_OF(commands); i++)
+        if (strcmp(word, commands[i].name) == 0)
+            return commands[i].run(argc - 2, argv + 2);
+    fprintf(stderr, "offpath: \"%s\" is not a command; see offpath --help\n", word);
+    return OFFP_EXIT_USAGE;
+}

@@ -1,0 +1,123 @@
+#include "comm/agree.h"
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "base/wait.h"
+#include "comm/runtime.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A maximum over the ranks yields the largest value and, through its complement, the smallest. */
+typedef struct {
+    int64_t most, not_least;
+} range;
+
+/* Every call sends the same size, so that ranks in different calls find out. */
+typedef struct {
+    int64_t not_first_failed;
+    range call, facts[OFFP_FACTS_MAX];
+} ballot;
+
+typedef struct {
+    const char *call;
+    MPI_Request request;
+    offp_status status;
+} election;
+
+static range range_of(int64_t value)
+{
+    return (range){value, ~value};
+}
+
+static bool is_unanimous(range values)
+{
+    return values.most == ~values.not_least;
+}
+
+static offp_poll poll_election(void *subject)
+{
+    election *vote = subject;
+    int done = 0;
+    vote->status = OFFP_MPI(MPI_Test, &vote->request, &done, MPI_STATUS_IGNORE);
+    return done || vote->status != OFFP_OK ? OFFP_DONE : OFFP_IDLE;
+}
+
+static bool describe_election(void *subject, char *text, size_t size)
+{
+    snprintf(text, size, "the other ranks to reach %s", ((election *)subject)->call);
+    return false;
+}
+
+static offp_status count_votes(offp_comm *comm, const char *call, ballot *votes)
+{
+    /* MPI cannot cancel a collective, so after a time-out it keeps the buffer. */
+    ballot *kept = malloc(sizeof *kept), *buffer = kept ? kept : votes;
+    *buffer = *votes;
+    election vote = {.call = call};
+    offp_status status =
+        OFFP_MPI(MPI_Iallreduce, MPI_IN_PLACE, buffer, sizeof *buffer / sizeof(int64_t),
+                 MPI_INT64_T, MPI_MAX, comm->mpi, &vote.request);
+    if (status == OFFP_OK)
+        status = offp_wait_until(&(offp_wait){.kind = OFFP_WAIT_MPI,
+                                              .poll = poll_election,
+                                              .describe = describe_election,
+                                              .subject = &vote,
+                                              .limits = kept ? &comm->settings : NULL});
+    if (status == OFFP_ERR_TIMEOUT) {
+        comm->broken = true;
+        return status; /* NOLINT(clang-analyzer-unix.Malloc) */
+    }
+    *votes = *buffer;
+    free(kept);
+    return status != OFFP_OK ? status : vote.status;
+}
+
+static offp_status find_disagreement(const ballot *votes, const char *call, size_t count,
+                                     const offp_fact facts[])
+{
+    if (!is_unanimous(votes->call))
+        return OFFP_FAIL(OFFP_ERR_MISMATCH,
+                         "not all ranks are in %s; make collective calls in the same order", call);
+    for (size_t i = 0; i < count; i++) {
+        range values = votes->facts[i];
+        if (is_unanimous(values))
+            continue;
+        if (facts[i].kind == OFFP_FINGERPRINT)
+            return OFFP_FAIL(OFFP_ERR_MISMATCH, "the ranks disagree on %s in %s", facts[i].name,
+                             call);
+        return OFFP_FAIL(OFFP_ERR_MISMATCH,
+                         "the ranks disagree on %s in %s: one has %" PRId64 ", another %" PRId64,
+                         facts[i].name, call, ~values.not_least, values.most);
+    }
+    return OFFP_OK;
+}
+
+offp_status offp_agree_among_ranks(offp_comm *comm, const char *call, offp_status status,
+                                   size_t count, const offp_fact facts[])
+{
+    /* Waiting may run other work, which may overwrite the message. */
+    offp_error verdict = {0};
+    offp_error_keep(&verdict, status);
+    OFFP_TRY(offp_mpi_require_unfinalized(call));
+    if (comm->broken)
+        return OFFP_FAIL(OFFP_ERR_STATE, "a collective call on this communicator has timed out; it "
+                                         "can only be freed");
+
+    ballot votes = {.not_first_failed = ~(int64_t)(status != OFFP_OK ? comm->rank : comm->size),
+                    .call = range_of((int64_t)offp_mix_text(0, call))};
+    for (size_t i = 0; i < count; i++)
+        votes.facts[i] = range_of(facts[i].value);
+    OFFP_TRY(count_votes(comm, call, &votes));
+
+    int speaker = (int)~votes.not_first_failed;
+    if (speaker == comm->size) {
+        offp_error_keep(&verdict, find_disagreement(&votes, call, count, facts));
+        if (verdict.status == OFFP_OK)
+            return OFFP_OK;
+        speaker = 0;
+    }
+    OFFP_TRY(OFFP_MPI(MPI_Bcast, &verdict, sizeof verdict, MPI_BYTE, speaker, comm->mpi));
+    return offp_error_raise(&verdict);
+}

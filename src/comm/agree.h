@@ -1,0 +1,39 @@
+/* The one way in which ranks agree that a collective call has failed.
+ *
+ * An agreement is the only collective that waits for late ranks, and so the one with a time-out.
+ * Right behind one that succeeded, every rank is present and plain MPI collectives are safe.
+ */
+#ifndef OFFP_COMM_AGREE_H
+#define OFFP_COMM_AGREE_H
+
+#include "comm/comm.h"
+
+#include <stdint.h>
+
+/* Something that must be the same on all ranks; only a number is worth showing to the user. */
+typedef struct {
+    const char *name;
+    int64_t value;
+    enum { OFFP_NUMBER, OFFP_FINGERPRINT } kind;
+} offp_fact;
+
+enum { OFFP_FACTS_MAX = 14 };
+
+offp_status offp_agree_among_ranks(offp_comm *comm, const char *call, offp_status status,
+                                   size_t count, const offp_fact facts[]);
+
+/* Collective. Every rank gets the status and message of the lowest rank that failed; or, if none
+ * did, OFFP_ERR_MISMATCH if they are in different calls or a fact differs. */
+static inline offp_status offp_agree_on(offp_comm *comm, const char *call, offp_status status,
+                                        size_t count, const offp_fact facts[])
+{
+    offp_status agreed = offp_agree_among_ranks(comm, call, status, count, facts);
+    return agreed != OFFP_OK ? agreed : status; /* shows analysers that a failure stays one */
+}
+
+static inline offp_status offp_agree(offp_comm *comm, const char *call, offp_status status)
+{
+    return offp_agree_on(comm, call, status, 0, NULL);
+}
+
+#endif

@@ -1,0 +1,104 @@
+#include "comm/comm.h"
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "comm/agree.h"
+#include "comm/runtime.h"
+
+#include <stdlib.h>
+
+static offp_status check_communicator(MPI_Comm mpi)
+{
+    if (mpi == MPI_COMM_NULL)
+        return OFFP_FAIL(OFFP_ERR_ARG, "offp_comm_create was given MPI_COMM_NULL");
+    int is_inter;
+    OFFP_TRY(OFFP_MPI(MPI_Comm_test_inter, mpi, &is_inter));
+    if (is_inter)
+        return OFFP_FAIL(OFFP_ERR_ARG, "offp_comm_create was given an intercommunicator; merge it "
+                                       "with MPI_Intercomm_merge");
+    return OFFP_OK;
+}
+
+static offp_status agree_on_settings(offp_comm *comm, offp_status status)
+{
+    uint64_t transports = 0;
+    for (const char *const *name = comm->settings.transports; *name; name++)
+        transports = offp_mix_text(transports, *name);
+    offp_fact facts[] = {
+        {"OFFPATH_TRANSPORT", (int64_t)transports, OFFP_FINGERPRINT},
+        {"OFFPATH_NODE_SIZE", comm->settings.node_size, OFFP_NUMBER},
+    };
+    return offp_agree_on(comm, "offp_comm_create", status, OFFP_COUNT_OF(facts), facts);
+}
+
+static void destroy(offp_comm *comm)
+{
+    offp_node_close(&comm->node);
+    if (!comm->broken && comm->mpi != MPI_COMM_NULL)
+        MPI_Comm_free(&comm->mpi);
+    free(comm);
+}
+
+static offp_status connect_ranks(offp_comm *comm, MPI_Comm mpi)
+{
+    /* Unlike a duplicate, a split copies none of the caller's attributes and hints. */
+    OFFP_TRY(OFFP_MPI(MPI_Comm_split, mpi, 0, comm->rank, &comm->mpi));
+    OFFP_TRY(OFFP_MPI(MPI_Comm_set_errhandler, comm->mpi, MPI_ERRORS_RETURN));
+    offp_mailbox_open(&comm->mailbox, comm->mpi);
+    return offp_node_open(comm);
+}
+
+offp_status offp_comm_create(MPI_Comm mpi, offp_comm **created)
+{
+    if (created)
+        *created = NULL;
+    OFFP_TRY(offp_mpi_require_unfinalized(__func__));
+    OFFP_TRY(offp_mpi_attach());
+    OFFP_TRY(check_communicator(mpi));
+
+    offp_comm draft = {.mpi = mpi, .node.machine = MPI_COMM_NULL};
+    MPI_Comm_rank(mpi, &draft.rank);
+    MPI_Comm_size(mpi, &draft.size);
+    if (draft.rank == 0)
+        offp_settings_warn_unknown();
+    offp_comm *comm = malloc(sizeof *comm);
+    offp_status status = offp_settings_load(&draft.settings);
+    if (!comm)
+        status = OFFP_FAIL_NOMEM();
+    if (!created)
+        status = OFFP_FAIL(OFFP_ERR_ARG, "offp_comm_create has nowhere to put the communicator");
+    status = agree_on_settings(&draft, status);
+    if (status != OFFP_OK) {
+        free(comm);
+        return status;
+    }
+
+    *comm = draft;
+    comm->mpi = MPI_COMM_NULL;
+    status = connect_ranks(comm, mpi);
+    if (status == OFFP_OK)
+        *created = comm;
+    else
+        destroy(comm);
+    return status;
+}
+
+offp_status offp_comm_free(offp_comm *comm)
+{
+    if (!comm)
+        return OFFP_OK;
+    OFFP_TRY(offp_mpi_require_unfinalized(__func__));
+    int users = atomic_load(&comm->users);
+    offp_status status = OFFP_OK;
+    if (users > 0)
+        status =
+            OFFP_FAIL(OFFP_ERR_STATE,
+                      "%d requests or grids still use the communicator; free them first", users);
+    OFFP_TRY(comm->broken ? status : offp_agree(comm, __func__, status));
+
+    if (comm->matcher)
+        comm->free_matcher(comm->matcher);
+    offp_mailbox_close(&comm->mailbox, !comm->broken);
+    destroy(comm);
+    return OFFP_OK;
+}

@@ -1,0 +1,43 @@
+/* Set-up messages of any size, in order between each two ranks. One thread at a time. */
+#ifndef OFFP_COMM_MAILBOX_H
+#define OFFP_COMM_MAILBOX_H
+
+#include "base/array.h"
+
+#include <mpi.h>
+#include <offpath/status.h>
+#include <stdint.h>
+#include <sys/queue.h>
+
+/* The tags above it belong to the mpi transport. */
+enum { OFFP_MAILBOX_TAG = 0 };
+
+typedef STAILQ_HEAD(, offp_outgoing) offp_outgoing_list;
+
+typedef struct {
+    MPI_Comm mpi;
+    offp_outgoing_list urgent, others; /* still inside MPI */
+    int64_t balance;                   /* sent less received */
+} offp_mailbox;
+
+typedef struct {
+    int source;
+    char *bytes; /* the receiver frees them; NULL: there was no mail */
+    size_t size;
+} offp_mail;
+
+void offp_mailbox_open(offp_mailbox *mailbox, MPI_Comm mpi);
+
+/* Takes over the writer's bytes. Urgent mail is mail that the peer is known to be waiting for. */
+offp_status offp_mailbox_send(offp_mailbox *mailbox, int peer, offp_writer *message, bool urgent);
+
+/* Does not wait for mail; also releases what has been sent. */
+offp_status offp_mailbox_receive(offp_mailbox *mailbox, offp_mail *mail);
+
+bool offp_mailbox_has_urgent(const offp_mailbox *mailbox);
+
+/* With `drain` (collective, behind an agreement), leaves no mail behind, since MPI would deliver it
+ * to the next communicator that gets this one's context. */
+void offp_mailbox_close(offp_mailbox *mailbox, bool drain);
+
+#endif

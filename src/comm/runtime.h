@@ -1,0 +1,33 @@
+/* The library's view of the MPI that it runs on. */
+#ifndef OFFP_COMM_RUNTIME_H
+#define OFFP_COMM_RUNTIME_H
+
+#include <mpi.h>
+#include <offpath/status.h>
+#include <stdbool.h>
+
+/* Learns the thread level and hooks into MPI_Finalize, once. Fails if MPI is not running. */
+offp_status offp_mpi_attach(void);
+
+/* OFFP_ERR_STATE, naming `call`, after MPI_Finalize. */
+offp_status offp_mpi_require_unfinalized(const char *call);
+
+/* Whether this thread may call MPI now. */
+bool offp_mpi_callable(void);
+
+void offp_mpi_describe_failure(int code, const char *call);
+
+static inline offp_status offp_mpi_status(int code, const char *call)
+{
+    if (code == MPI_SUCCESS)
+        return OFFP_OK;
+    offp_mpi_describe_failure(code, call);
+    return OFFP_ERR_MPI;
+}
+
+#define OFFP_MPI(function, ...) offp_mpi_status(function(__VA_ARGS__), #function)
+
+/* `bytes` as an int count of some type; free *type if it is not MPI_BYTE. */
+offp_status offp_mpi_bytes(MPI_Count bytes, int *count, MPI_Datatype *type);
+
+#endif

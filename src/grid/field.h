@@ -1,0 +1,43 @@
+/* The field's insides. Boxes here are in the grid's coordinates, continued into the ghosts. */
+#ifndef OFFP_GRID_FIELD_H
+#define OFFP_GRID_FIELD_H
+
+#include "base/layout.h"
+#include "comm/number.h"
+#include "device/allocation.h"
+#include "grid/grid.h"
+
+struct offp_field {
+    offp_grid *grid;
+    offp_queue *queue;
+    offp_block block;
+    offp_box box; /* the values that this rank owns */
+    int64_t ghost[OFFP_AXES];
+    bool staggered[OFFP_AXES];
+    int components;
+    bool planar; /* on some rank each component has a block of its own, so all send it that way */
+
+    MPI_Datatype type; /* if it is predefined; else MPI_DATATYPE_NULL */
+    offp_number number;
+    offp_layout value; /* one value's bytes */
+    int64_t value_extent;
+
+    void *memory;                /* if the field owns it */
+    offp_allocation *allocation; /* if the caller's array came from offp_alloc */
+    int64_t id;                  /* the same on all ranks */
+    atomic_int users;
+};
+
+/* Values along an axis: one more than cells for the faces of a bounded axis. */
+int64_t offp_field_extent(const offp_field *field, int axis);
+
+offp_box offp_field_box_of(const offp_field *field, int rank);
+
+/* Where the first component of a cell is. */
+char *offp_field_cell(const offp_field *field, const int64_t index[OFFP_AXES]);
+
+/* Appends a box's values, components innermost unless `planar`. */
+void offp_field_add_box(const offp_field *field, const offp_box *box, bool planar,
+                        offp_layout *layout);
+
+#endif

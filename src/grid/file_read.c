@@ -1,0 +1,114 @@
+#include "base/error.h"
+#include "base/io.h"
+#include "comm/agree.h"
+#include "comm/runtime.h"
+#include "grid/file.h"
+
+#include <offpath/file.h>
+#include <string.h>
+#include <unistd.h>
+
+offp_status offp_field_as_array(const offp_field *field, const char *path, offp_npy *array)
+{
+    static const char kinds[] = {
+        [OFFP_SIGNED] = 'i',  [OFFP_UNSIGNED] = 'u', [OFFP_REAL] = 'f',
+        [OFFP_LOGICAL] = 'b', [OFFP_RAW_BYTE] = 'u', [OFFP_REAL_WITH_REAL] = 0};
+    *array = (offp_npy){.scalar = {kinds[field->number.kind], field->number.bytes},
+                        .ndims = field->grid->split.ndims};
+    if (!offp_scalar_is_known(array->scalar))
+        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
+                         "%s: only a field of a predefined integer or real type has a file format",
+                         path);
+    for (int axis = 0; axis < array->ndims; axis++)
+        array->shape[axis] = offp_field_extent(field, axis);
+    if (field->components > 1)
+        array->shape[array->ndims++] = field->components;
+    return OFFP_OK;
+}
+
+/* Collective. One rank reads the header, so that a large job does not storm the file system. */
+static offp_status share_header(offp_comm *comm, const char *call, const char *path,
+                                offp_status status, offp_npy *npy)
+{
+    if (status == OFFP_OK && comm->rank == 0) {
+        int descriptor;
+        status = offp_io_open_to_read(path, &descriptor);
+        if (status == OFFP_OK) {
+            status = offp_npy_read_header(descriptor, path, npy);
+            close(descriptor);
+        }
+    }
+    offp_fact facts[] = {
+        {"the path", (int64_t)offp_mix_text(0, path ? path : ""), OFFP_FINGERPRINT}};
+    OFFP_TRY(offp_agree_on(comm, call, status, OFFP_COUNT_OF(facts), facts));
+    return OFFP_MPI(MPI_Bcast, npy, sizeof *npy, MPI_BYTE, 0, comm->mpi);
+}
+
+offp_status offp_file_shape(offp_comm *comm, const char *path, int *ndims, int64_t extent[3])
+{
+    if (!comm)
+        return OFFP_FAIL(OFFP_ERR_ARG, "the communicator is NULL");
+    offp_npy npy = {0};
+    offp_status status = OFFP_OK;
+    if (!path || !ndims || !extent)
+        status = OFFP_FAIL(OFFP_ERR_ARG, "the path or a place for the shape is NULL");
+    OFFP_TRY(share_header(comm, __func__, path, status, &npy));
+    char shape[OFFP_SHAPE_TEXT];
+    if (npy.ndims > OFFP_AXES)
+        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "%s has the shape %s; a grid has 1 to 3 axes", path,
+                         offp_npy_shape_text(&npy, shape));
+    *ndims = npy.ndims;
+    for (int axis = 0; axis < OFFP_AXES; axis++)
+        extent[axis] = axis < npy.ndims ? npy.shape[axis] : 1;
+    return OFFP_OK;
+}
+
+static offp_status check_fit(const char *path, const offp_npy *file, const offp_npy *field)
+{
+    char theirs[OFFP_SHAPE_TEXT], ours[OFFP_SHAPE_TEXT];
+    if (file->ndims != field->ndims || memcmp(file->shape, field->shape, sizeof file->shape) != 0)
+        return OFFP_FAIL(OFFP_ERR_MISMATCH, "%s has the shape %s, but the field has %s", path,
+                         offp_npy_shape_text(file, theirs), offp_npy_shape_text(field, ours));
+    offp_scalar from = file->scalar, to = field->scalar;
+    bool converts = to.kind == 'f' && to.bytes <= (int)sizeof(double);
+    if (!converts && (from.kind != to.kind || from.bytes != to.bytes))
+        return OFFP_FAIL(OFFP_ERR_MISMATCH,
+                         "%s has dtype '%c%d', but the field has '%c%d'; only float and double "
+                         "fields convert",
+                         path, from.kind, from.bytes, to.kind, to.bytes);
+    return OFFP_OK;
+}
+
+static offp_status read_own_part(const offp_field *field, const char *path, const offp_npy *file,
+                                 const offp_npy *array)
+{
+    OFFP_TRY(check_fit(path, file, array));
+    int ndims = field->grid->split.ndims, descriptor;
+    offp_npy_part part = {.first = field->block.origin, .scalar = array->scalar};
+    for (int axis = 0; axis < ndims; axis++) {
+        part.start[axis] = field->block.start[axis];
+        part.count[axis] = field->block.count[axis];
+        part.stride[axis] = field->block.stride[axis] * field->value_extent;
+    }
+    part.count[ndims] = field->components;
+    part.stride[ndims] = field->block.component_stride * field->value_extent;
+
+    OFFP_TRY(offp_io_open_to_read(path, &descriptor));
+    offp_status status = offp_npy_read_part(descriptor, path, file, &part);
+    close(descriptor);
+    return status;
+}
+
+offp_status offp_field_read(offp_field *field, const char *path)
+{
+    if (!field)
+        return OFFP_FAIL(OFFP_ERR_ARG, "the field is NULL");
+    offp_comm *comm = field->grid->comm;
+    offp_npy file = {0}, array = {0};
+    offp_status status = offp_queue_wait(field->queue);
+    if (status == OFFP_OK)
+        status = path ? offp_field_as_array(field, path, &array)
+                      : OFFP_FAIL(OFFP_ERR_ARG, "the path is NULL");
+    OFFP_TRY(share_header(comm, __func__, path, status, &file));
+    return offp_agree(comm, __func__, read_own_part(field, path, &file, &array));
+}

@@ -1,0 +1,13 @@
+/* Halos for other parts of the library. */
+#ifndef OFFP_GRID_HALO_H
+#define OFFP_GRID_HALO_H
+
+#include "grid/field.h"
+
+#include <offpath/halo.h>
+
+/* Collective. A box gather that fills only `width` of the ghosts on each axis. */
+offp_status offp_halo_gather_part(offp_field *field, const int64_t width[OFFP_AXES],
+                                  offp_request **request);
+
+#endif

@@ -1,0 +1,74 @@
+/* VTK's XML image format, with one array of point data appended raw. VTK's x varies fastest, so it
+ * is the grid's last axis. */
+#include "base/error.h"
+#include "grid/file.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+static void put_text(offp_writer *out, const char *text)
+{
+    offp_writer_put(out, text, strlen(text));
+}
+
+static offp_status put_name(offp_writer *out, const char *name)
+{
+    if (!name || !*name)
+        return OFFP_FAIL(OFFP_ERR_ARG, "a .vti file needs a name for its array");
+    for (; *name; name++) {
+        char entity[8];
+        if ((unsigned char)*name < ' ')
+            return OFFP_FAIL(OFFP_ERR_ARG, "XML cannot hold the control character in the name");
+        snprintf(entity, sizeof entity, strchr("<>&\"'", *name) ? "&#%d;" : "%c", *name);
+        put_text(out, entity);
+    }
+    return OFFP_OK;
+}
+
+offp_status offp_vti_frame(const offp_field *field, const offp_npy *array, const char *name,
+                           offp_writer *head, offp_writer *tail)
+{
+    offp_scalar scalar = array->scalar;
+    if (scalar.bytes > (int)sizeof(double))
+        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "VTK has no long double; write a .npy file");
+    int ndims = field->grid->split.ndims;
+    int64_t last[OFFP_AXES] = {0};
+    const char *origin[OFFP_AXES] = {"0", "0", "0"};
+    uint64_t bytes = (uint64_t)scalar.bytes * (uint64_t)field->components;
+    for (int axis = 0; axis < ndims; axis++) {
+        if (array->shape[axis] > INT32_MAX)
+            return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "VTK takes under 2^31 cells on an axis");
+        last[ndims - 1 - axis] = array->shape[axis] - 1;
+        origin[ndims - 1 - axis] = field->staggered[axis] ? "-0.5" : "0";
+        bytes *= (uint64_t)array->shape[axis];
+    }
+
+    char extent[96], text[512];
+    snprintf(extent, sizeof extent, "0 %" PRId64 " 0 %" PRId64 " 0 %" PRId64, last[0], last[1],
+             last[2]);
+    snprintf(
+        text, sizeof text,
+        "<?xml version=\"1.0\"?>\n"
+        "<VTKFile type=\"ImageData\" version=\"1.0\" byte_order=\"%s\" header_type=\"UInt64\">\n"
+        "<ImageData WholeExtent=\"%s\" Origin=\"%s %s %s\" Spacing=\"1 1 1\">\n"
+        "<Piece Extent=\"%s\">\n"
+        "<PointData Scalars=\"",
+        OFFP_BIG_ENDIAN ? "BigEndian" : "LittleEndian", extent, origin[0], origin[1], origin[2],
+        extent);
+    put_text(head, text);
+    OFFP_TRY(put_name(head, name));
+    put_text(head, "\">\n<DataArray Name=\"");
+    OFFP_TRY(put_name(head, name));
+    snprintf(text, sizeof text,
+             "\" type=\"%s%d\" NumberOfComponents=\"%d\" format=\"appended\" offset=\"0\"/>\n"
+             "</PointData>\n</Piece>\n</ImageData>\n<AppendedData encoding=\"raw\">\n_",
+             scalar.kind == 'f'   ? "Float"
+             : scalar.kind == 'i' ? "Int"
+                                  : "UInt",
+             8 * scalar.bytes, field->components);
+    put_text(head, text);
+    offp_writer_put(head, &bytes, sizeof bytes);
+    put_text(tail, "\n</AppendedData>\n</VTKFile>\n");
+    return OFFP_OK;
+}

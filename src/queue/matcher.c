@@ -1,0 +1,384 @@
+/* The sender offers; the receiver answers, with a card or with an error; the sender confirms, or
+ * withdraws at any time before that. An error on either side reaches both. */
+#include "queue/matcher.h"
+
+#include "comm/runtime.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef enum { OFFER, ANSWER, CONFIRMATION, WITHDRAWAL } letter_kind;
+
+/* Followed by the transport's card, or by an offp_error if `failed`. */
+typedef struct {
+    int64_t kind, failed;
+    uint64_t send_id;
+    int64_t context, tag, bytes;
+    uint64_t handshakes;
+} letterhead;
+
+typedef struct letter {
+    TAILQ_ENTRY(letter) entry;
+    offp_mail mail;
+    letterhead head;
+    offp_reader body;
+} letter;
+
+typedef TAILQ_HEAD(, offp_message) message_list;
+
+typedef struct {
+    pthread_mutex_t lock;
+    offp_comm *comm;
+    message_list waiting[OFFP_MATCHED]; /* by state, each in the order of its ids or answers */
+    TAILQ_HEAD(, letter) early_offers;
+    uint64_t last_id;
+    offp_source source;
+} matcher;
+
+static bool is_waiting(offp_match_state state)
+{
+    return state != OFFP_UNMATCHED && state < OFFP_MATCHED;
+}
+
+/* The store comes last: once the match has ended, another thread may free the message. */
+static void set_state(matcher *self, offp_message *message, offp_match_state state)
+{
+    if (is_waiting(message->state))
+        TAILQ_REMOVE(&self->waiting[message->state], message, entry);
+    if (is_waiting(state))
+        TAILQ_INSERT_TAIL(&self->waiting[state], message, entry);
+    message->state = state;
+}
+
+static void fail(matcher *self, offp_message *message, offp_status status)
+{
+    offp_error_keep(&message->match_error, status);
+    offp_link_disconnect(&message->link);
+    set_state(self, message, OFFP_MATCH_FAILED);
+}
+
+static offp_writer begin_letter(letter_kind kind, const offp_message *message, bool failed)
+{
+    const offp_link *link = &message->link;
+    letterhead head = {.kind = kind,
+                       .failed = failed,
+                       .send_id = link->sends ? message->id : message->peer_id,
+                       .context = message->context,
+                       .tag = message->tag,
+                       .bytes = link->bytes,
+                       .handshakes = link->handshakes};
+    offp_writer text = {0};
+    offp_writer_put(&text, &head, sizeof head);
+    return text;
+}
+
+/* Sends `text` and moves on to `next`; or, if `status` is a failure, tells the peer of that. */
+static void send_letter(matcher *self, offp_message *message, letter_kind kind, offp_writer *text,
+                        offp_status status, offp_match_state next)
+{
+    offp_mailbox *mailbox = &self->comm->mailbox;
+    if (status == OFFP_OK)
+        status = offp_mailbox_send(mailbox, message->link.peer, text, kind == CONFIRMATION);
+    free(text->bytes.items);
+    if (status == OFFP_OK) {
+        set_state(self, message, next);
+        return;
+    }
+    offp_error_keep(&message->match_error, status);
+    offp_writer excuse = begin_letter(kind, message, true);
+    offp_writer_put(&excuse, &message->match_error, sizeof message->match_error);
+    offp_mailbox_send(mailbox, message->link.peer, &excuse, kind != OFFER);
+    fail(self, message, status);
+}
+
+static offp_status read_excuse(letter *got)
+{
+    offp_error error;
+    OFFP_TRY(offp_card_take(&got->body, &error, sizeof error));
+    return offp_error_raise(&error);
+}
+
+static void send_offer(matcher *self, offp_message *send)
+{
+    offp_link *link = &send->link;
+    offp_writer text = begin_letter(OFFER, send, false);
+    offp_status status = offp_transport_choose(self->comm, link->peer, &link->transport);
+    if (status == OFFP_OK)
+        status = link->transport->offer(link, &text);
+    send_letter(self, send, OFFER, &text, status, OFFP_OFFERED);
+}
+
+static offp_status check_length(const offp_message *receive)
+{
+    const offp_link *link = &receive->link;
+    if (receive->context != OFFP_USER_CONTEXT && link->bytes != link->layout.bytes)
+        return OFFP_FAIL(OFFP_ERR_MISMATCH,
+                         "rank %d would send %" PRId64 " bytes where %" PRId64 " are expected",
+                         link->peer, link->bytes, link->layout.bytes);
+    if (link->bytes > link->layout.bytes)
+        return OFFP_FAIL(OFFP_ERR_MISMATCH,
+                         "the send from rank %d to rank %d with tag %d has %" PRId64
+                         " bytes, but its receive holds only %" PRId64,
+                         link->peer, link->comm->rank, receive->tag, link->bytes,
+                         link->layout.bytes);
+    return OFFP_OK;
+}
+
+static void answer_offer(matcher *self, offp_message *receive, letter *offer)
+{
+    offp_link *link = &receive->link;
+    link->peer = offer->mail.source;
+    link->bytes = offer->head.bytes;
+    link->handshakes = offer->head.handshakes;
+    receive->tag = (int)offer->head.tag;
+    receive->peer_id = offer->head.send_id;
+    if (offer->head.failed) {
+        fail(self, receive, read_excuse(offer));
+        return;
+    }
+    offp_writer text = begin_letter(ANSWER, receive, false);
+    offp_status status = check_length(receive);
+    if (status == OFFP_OK)
+        status = offp_transport_choose(self->comm, link->peer, &link->transport);
+    if (status == OFFP_OK)
+        status = link->transport->accept(link, &offer->body, &text);
+    send_letter(self, receive, ANSWER, &text, status, OFFP_ACCEPTED);
+}
+
+static bool wants(const offp_message *receive, const letter *offer)
+{
+    return receive->context == offer->head.context &&
+           (receive->wanted_peer == MPI_ANY_SOURCE || receive->wanted_peer == offer->mail.source) &&
+           (receive->wanted_tag == MPI_ANY_TAG || receive->wanted_tag == offer->head.tag);
+}
+
+static void discard(letter *got)
+{
+    free(got->mail.bytes);
+    free(got);
+}
+
+static void post_receive(matcher *self, offp_message *receive)
+{
+    letter *offer;
+    TAILQ_FOREACH (offer, &self->early_offers, entry) {
+        if (wants(receive, offer)) {
+            TAILQ_REMOVE(&self->early_offers, offer, entry);
+            answer_offer(self, receive, offer);
+            discard(offer);
+            return;
+        }
+    }
+    set_state(self, receive, OFFP_POSTED);
+
+    /* One whose sender withdrew goes back to its old place in the order. */
+    if (receive->id == self->last_id)
+        return;
+    message_list *posted = &self->waiting[OFFP_POSTED];
+    offp_message *later = TAILQ_FIRST(posted);
+    while (later->id < receive->id)
+        later = TAILQ_NEXT(later, entry);
+    if (later != receive) {
+        TAILQ_REMOVE(posted, receive, entry);
+        TAILQ_INSERT_BEFORE(later, receive, entry);
+    }
+}
+
+static void take_offer(matcher *self, letter *offer)
+{
+    offp_message *receive;
+    TAILQ_FOREACH (receive, &self->waiting[OFFP_POSTED], entry) {
+        if (wants(receive, offer)) {
+            answer_offer(self, receive, offer);
+            discard(offer);
+            return;
+        }
+    }
+    TAILQ_INSERT_TAIL(&self->early_offers, offer, entry);
+}
+
+/* The message that a letter is about; NULL if it has been withdrawn meanwhile. */
+static offp_message *addressee(matcher *self, offp_match_state state, const letter *got)
+{
+    offp_message *message;
+    TAILQ_FOREACH (message, &self->waiting[state], entry)
+        if (message->link.peer == got->mail.source &&
+            (message->link.sends ? message->id : message->peer_id) == got->head.send_id)
+            return message;
+    return NULL;
+}
+
+static void take_answer(matcher *self, letter *answer)
+{
+    offp_message *send = addressee(self, OFFP_OFFERED, answer);
+    if (send && answer->head.failed) {
+        fail(self, send, read_excuse(answer));
+    } else if (send) {
+        offp_writer text = begin_letter(CONFIRMATION, send, false);
+        offp_status status = send->link.transport->confirm(&send->link, &answer->body);
+        send_letter(self, send, CONFIRMATION, &text, status, OFFP_MATCHED);
+    }
+}
+
+static void take_confirmation(matcher *self, letter *confirmation)
+{
+    offp_message *receive = addressee(self, OFFP_ACCEPTED, confirmation);
+    if (receive && confirmation->head.failed)
+        fail(self, receive, read_excuse(confirmation));
+    else if (receive)
+        set_state(self, receive, OFFP_MATCHED);
+}
+
+static void take_withdrawal(matcher *self, const letter *withdrawal)
+{
+    offp_message *receive = addressee(self, OFFP_ACCEPTED, withdrawal);
+    if (receive) {
+        offp_link_disconnect(&receive->link);
+        post_receive(self, receive);
+        return;
+    }
+    letter *offer;
+    TAILQ_FOREACH (offer, &self->early_offers, entry) {
+        if (offer->mail.source == withdrawal->mail.source &&
+            offer->head.send_id == withdrawal->head.send_id) {
+            TAILQ_REMOVE(&self->early_offers, offer, entry);
+            discard(offer);
+            return;
+        }
+    }
+}
+
+/* Leaves *got NULL if there is no mail. */
+static offp_status fetch_letter(matcher *self, letter **got)
+{
+    offp_mail mail;
+    *got = NULL;
+    OFFP_TRY(offp_mailbox_receive(&self->comm->mailbox, &mail));
+    if (!mail.bytes)
+        return OFFP_OK;
+    letter opened = {.mail = mail, .body = {mail.bytes, mail.size}};
+    offp_status status = offp_card_take(&opened.body, &opened.head, sizeof opened.head);
+    if (status == OFFP_OK && !(*got = malloc(sizeof **got)))
+        status = OFFP_FAIL_NOMEM();
+    if (*got)
+        **got = opened;
+    else
+        free(mail.bytes);
+    return status;
+}
+
+static void withdraw(matcher *self, offp_message *message, offp_status status)
+{
+    offp_error_keep(&message->match_error, status);
+    if (message->state == OFFP_OFFERED) {
+        offp_writer text = begin_letter(WITHDRAWAL, message, false);
+        offp_mailbox_send(&self->comm->mailbox, message->link.peer, &text, false);
+    }
+    fail(self, message, status);
+}
+
+static bool read_mail(matcher *self)
+{
+    bool any = false;
+    letter *got;
+    offp_status status;
+    for (; (status = fetch_letter(self, &got)) == OFFP_OK && got; any = true) {
+        if (got->head.kind == OFFER) {
+            take_offer(self, got);
+            continue;
+        }
+        if (got->head.kind == ANSWER)
+            take_answer(self, got);
+        else if (got->head.kind == CONFIRMATION)
+            take_confirmation(self, got);
+        else
+            take_withdrawal(self, got);
+        discard(got);
+    }
+    /* The letter that could not be read may have been for any of them. */
+    for (int state = OFFP_OFFERED; status != OFFP_OK && state < OFFP_MATCHED; state++)
+        while (!TAILQ_EMPTY(&self->waiting[state]))
+            withdraw(self, TAILQ_FIRST(&self->waiting[state]), status);
+    return any;
+}
+
+static offp_poll advance(void *subject)
+{
+    matcher *self = subject;
+    if (!offp_mpi_callable())
+        return OFFP_IDLE;
+    pthread_mutex_lock(&self->lock);
+    bool moved = read_mail(self), busy = offp_mailbox_has_urgent(&self->comm->mailbox);
+    for (int state = OFFP_OFFERED; state < OFFP_MATCHED; state++)
+        busy |= !TAILQ_EMPTY(&self->waiting[state]);
+    pthread_mutex_unlock(&self->lock);
+    return !busy ? OFFP_DONE : moved ? OFFP_MOVED : OFFP_IDLE;
+}
+
+static void destroy(void *subject)
+{
+    matcher *self = subject;
+    offp_progress_remove(&self->source);
+    for (letter *offer = TAILQ_FIRST(&self->early_offers), *next; offer; offer = next) {
+        next = TAILQ_NEXT(offer, entry);
+        discard(offer);
+    }
+    pthread_mutex_destroy(&self->lock);
+    free(self);
+}
+
+offp_status offp_matcher_prepare(offp_comm *comm)
+{
+    if (comm->matcher)
+        return OFFP_OK;
+    matcher *self = calloc(1, sizeof *self);
+    if (!self)
+        return OFFP_FAIL_NOMEM();
+    pthread_mutex_init(&self->lock, NULL);
+    self->comm = comm;
+    for (int state = 0; state < OFFP_MATCHED; state++)
+        TAILQ_INIT(&self->waiting[state]);
+    TAILQ_INIT(&self->early_offers);
+    self->source = (offp_source){.advance = advance, .subject = self};
+    comm->matcher = self;
+    comm->free_matcher = destroy;
+    return OFFP_OK;
+}
+
+void offp_matcher_post(offp_message *message)
+{
+    matcher *self = message->link.comm->matcher;
+    pthread_mutex_lock(&self->lock);
+    message->id = ++self->last_id;
+    if (message->link.sends)
+        send_offer(self, message);
+    else
+        post_receive(self, message);
+    pthread_mutex_unlock(&self->lock);
+    offp_progress_add(&self->source);
+}
+
+offp_poll offp_matcher_advance(offp_comm *comm)
+{
+    return advance(comm->matcher);
+}
+
+bool offp_matcher_has_answered(offp_comm *comm)
+{
+    matcher *self = comm->matcher;
+    pthread_mutex_lock(&self->lock);
+    bool answered = !offp_mailbox_has_urgent(&comm->mailbox);
+    pthread_mutex_unlock(&self->lock);
+    return answered;
+}
+
+void offp_matcher_withdraw(offp_message *message, offp_status status)
+{
+    matcher *self = message->link.comm->matcher;
+    pthread_mutex_lock(&self->lock);
+    if (is_waiting(message->state))
+        withdraw(self, message, status);
+    pthread_mutex_unlock(&self->lock);
+}

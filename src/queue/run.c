@@ -1,0 +1,264 @@
+#include "queue/run.h"
+
+#include "base/numbers.h"
+#include "base/wait.h"
+#include "comm/runtime.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+static offp_poll fail(offp_request *request, offp_status status)
+{
+    offp_error_keep(&request->error, status);
+    return OFFP_FAILED;
+}
+
+static offp_poll start_message(offp_request *request, offp_message *message)
+{
+    offp_poll result = message->link.protocol->start(&message->link);
+    message->in_flight = result != OFFP_DONE;
+    return result == OFFP_FAILED ? fail(request, message->link.failure) : OFFP_DONE;
+}
+
+/* Backwards, so sends first: two ranks that arrive together then each copy their own data. */
+static offp_poll poll_messages(offp_request *request, size_t first, size_t end)
+{
+    bool moved = false, pending = false;
+    while (end > first) {
+        offp_message *message = request->messages.items[--end];
+        if (!message->in_flight)
+            continue;
+        offp_poll result = message->link.protocol->advance(&message->link);
+        if (result == OFFP_FAILED)
+            return fail(request, message->link.failure);
+        message->in_flight = result != OFFP_DONE;
+        moved |= result != OFFP_IDLE;
+        pending |= message->in_flight;
+    }
+    return !pending ? OFFP_DONE : moved ? OFFP_MOVED : OFFP_IDLE;
+}
+
+static offp_poll reduce(offp_request *request, const offp_user_reduction *reduction)
+{
+    if (!offp_mpi_callable())
+        return OFFP_IDLE;
+    for (int64_t done = 0; done < reduction->count; done += INT_MAX) {
+        int64_t at = done * reduction->extent;
+        offp_status status = OFFP_MPI(MPI_Reduce_local, reduction->from + at, reduction->into + at,
+                                      (int)offp_min(reduction->count - done, INT_MAX),
+                                      reduction->type, reduction->op);
+        if (status != OFFP_OK)
+            return fail(request, status);
+    }
+    return OFFP_DONE;
+}
+
+static offp_poll run_step(offp_request *request, const offp_step *step)
+{
+    switch (step->kind) {
+    case OFFP_STEP_START:
+        return start_message(request, step->start);
+    case OFFP_STEP_WAIT:
+        return poll_messages(request, step->wait.first, step->wait.end);
+    case OFFP_STEP_MOVE:
+        offp_layout_move(&step->move->to, &step->move->from, step->move->combine);
+        return OFFP_DONE;
+    default:
+        return reduce(request, step->reduction);
+    }
+}
+
+static inline offp_poll run_until(offp_request *request, size_t end)
+{
+    size_t first = request->next_step;
+    for (; request->next_step < end; request->next_step++) {
+        offp_poll result = run_step(request, &request->steps.items[request->next_step]);
+        if (result != OFFP_DONE)
+            return result == OFFP_IDLE && request->next_step > first ? OFFP_MOVED : result;
+    }
+    return OFFP_DONE;
+}
+
+static offp_poll run_to_the_end(void *subject)
+{
+    offp_request *request = subject;
+    return run_until(request, request->steps.count);
+}
+
+offp_poll offp_run_in_background(void *subject)
+{
+    offp_request *request = subject;
+    if (!request->waited_for)
+        return run_until(request, request->epilogue);
+    offp_poll result = run_to_the_end(request);
+    if (result >= OFFP_DONE) {
+        atomic_store(&request->ended, true);
+        offp_bell_ring(offp_heap_bell());
+    }
+    return result;
+}
+
+static void list(offp_request *request)
+{
+    request->listed = true;
+    offp_progress_add(&request->source);
+}
+
+static void unlist(offp_request *request)
+{
+    if (request->listed)
+        offp_progress_remove(&request->source);
+    request->listed = false;
+}
+
+static bool needs_attention(const offp_request *request)
+{
+    bool needs = request->relays;
+    for (size_t i = 0; i < request->messages.count; i++) {
+        const offp_message *message = request->messages.items[i];
+        needs |= message->in_flight && message->link.needs_attention;
+    }
+    return needs;
+}
+
+/* A receive may hold more than its message. */
+static int64_t bytes_written(const offp_request *request)
+{
+    return request->name || request->messages.count == 0 ? INT64_MAX
+                                                         : request->messages.items[0]->link.bytes;
+}
+
+offp_status offp_run_start(offp_request *request)
+{
+    if (request->checks.enabled)
+        offp_checks_begin(&request->checks, bytes_written(request));
+    request->running = true;
+    request->waited_for = false;
+    request->next_step = 0;
+    if (run_until(request, request->first_wait) == OFFP_FAILED)
+        return offp_error_raise(&request->error);
+    if (needs_attention(request))
+        list(request);
+    return OFFP_OK;
+}
+
+void offp_describe_message(const offp_request *request, const offp_message *message,
+                           const char *verb, const char *lost, char *text, size_t size)
+{
+    bool matched = message->state == OFFP_MATCHED;
+    int peer = matched ? message->link.peer : message->wanted_peer;
+    int tag = matched ? message->tag : message->wanted_tag;
+    char who[32] = "any rank", what[64];
+    if (peer != MPI_ANY_SOURCE)
+        snprintf(who, sizeof who, "rank %d", peer);
+    const char *other_end = message->link.sends ? "receive" : "send";
+    if (request->name)
+        snprintf(what, sizeof what, "its part of the %s", request->name);
+    else if (tag == MPI_ANY_TAG)
+        snprintf(what, sizeof what, "a %s with any tag", other_end);
+    else
+        snprintf(what, sizeof what, "its %s with tag %d", other_end, tag);
+    snprintf(text, size, "%s to %s %s%s%s", who, verb, what, lost ? "; that rank " : "",
+             lost ? lost : "");
+}
+
+static const char *why_lost(offp_link *link)
+{
+    if (link->protocol->why_lost)
+        return link->protocol->why_lost(link);
+    return NULL;
+}
+
+static bool describe(void *subject, char *text, size_t size)
+{
+    const offp_request *request = subject;
+    snprintf(text, size, "a user-defined op to run");
+    /* The last word goes to the first message, which is a receive if there is one. */
+    for (size_t i = request->messages.count; i-- > 0;) {
+        offp_message *message = request->messages.items[i];
+        if (!message->in_flight)
+            continue;
+        const char *lost = why_lost(&message->link);
+        offp_describe_message(request, message, "start", lost, text, size);
+        if (lost)
+            return true;
+    }
+    return false;
+}
+
+static offp_poll poll_ended(void *subject)
+{
+    return atomic_load(&((offp_request *)subject)->ended) ? OFFP_DONE : OFFP_IDLE;
+}
+
+static bool describe_on_behalf(void *subject, char *text, size_t size)
+{
+    unlist(subject);
+    bool lost = describe(subject, text, size);
+    snprintf(text + strlen(text), size - strlen(text),
+             " (below MPI_THREAD_MULTIPLE this moves only while the program is inside Offpath)");
+    /* It may have all that it needs from a peer that is gone, and lack only the program's call. */
+    offp_poll result =
+        poll_ended(subject) == OFFP_DONE ? OFFP_DONE : offp_run_in_background(subject);
+    if (result < OFFP_DONE)
+        list(subject);
+    return lost && result == OFFP_IDLE;
+}
+
+/* This thread may not call MPI, so the program's thread finishes the request when it next polls. */
+static offp_status wait_for_the_host(offp_request *request)
+{
+    atomic_store(&request->ended, false);
+    list(request);
+    offp_status status = offp_wait_until(&(offp_wait){.kind = OFFP_WAIT_THREAD,
+                                                      .poll = poll_ended,
+                                                      .describe = describe_on_behalf,
+                                                      .subject = request,
+                                                      .limits = &request->comm->settings});
+    unlist(request);
+    return status;
+}
+
+static offp_status wait_here(offp_request *request)
+{
+    if (run_to_the_end(request) >= OFFP_DONE)
+        return OFFP_OK;
+    return offp_wait_until(&(offp_wait){.kind = request->calls_mpi ? OFFP_WAIT_MPI : OFFP_WAIT_PEER,
+                                        .poll = run_to_the_end,
+                                        .describe = describe,
+                                        .subject = request,
+                                        .limits = &request->comm->settings});
+}
+
+offp_status offp_run_wait(offp_request *request)
+{
+    unlist(request);
+    request->waited_for = true;
+    bool needs_host = request->calls_mpi && !offp_mpi_callable();
+    if (request->error.status == OFFP_OK) {
+        offp_status status = needs_host ? wait_for_the_host(request) : wait_here(request);
+        if (status != OFFP_OK)
+            fail(request, status);
+    }
+    if (request->error.status != OFFP_OK) {
+        if (!needs_host)
+            offp_run_abandon(request);
+        return offp_error_raise(&request->error);
+    }
+    request->running = false;
+    return request->checks.enabled ? offp_checks_end(&request->checks, bytes_written(request))
+                                   : OFFP_OK;
+}
+
+offp_status offp_run_abandon(offp_request *request)
+{
+    unlist(request);
+    offp_status status = OFFP_OK;
+    for (size_t i = 0; i < request->messages.count; i++) {
+        offp_link *link = &request->messages.items[i]->link;
+        offp_status stopped = link->protocol->stop(link);
+        status = stopped != OFFP_OK ? stopped : status;
+    }
+    return status;
+}

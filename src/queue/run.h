@@ -1,0 +1,32 @@
+/* Runs a request's steps, on whichever thread its queue uses. */
+#ifndef OFFP_QUEUE_RUN_H
+#define OFFP_QUEUE_RUN_H
+
+#include "queue/request.h"
+
+/* Does not block. */
+offp_status offp_run_start(offp_request *request);
+offp_status offp_run_wait(offp_request *request);
+
+/* The request's progress source. */
+offp_poll offp_run_in_background(void *request);
+
+/* Gives up a request that is running; afterwards it can only be freed. */
+offp_status offp_run_abandon(offp_request *request);
+
+/* "rank 1 to <verb> the other end of ...", and why it never will, if `lost` says so. */
+void offp_describe_message(const offp_request *request, const offp_message *message,
+                           const char *verb, const char *lost, char *text, size_t size);
+
+static inline offp_status offp_requests_check(const char *call, int n,
+                                              offp_request *const requests[])
+{
+    if (n < 0 || (n > 0 && !requests))
+        return OFFP_FAIL(OFFP_ERR_ARG, "%s was given a negative count or no array", call);
+    for (int i = 0; i < n; i++)
+        if (!requests[i])
+            return OFFP_FAIL(OFFP_ERR_ARG, "request %d of %s is NULL", i, call);
+    return OFFP_OK;
+}
+
+#endif

@@ -1,0 +1,52 @@
+#include "transport/transport.h"
+
+#include "base/error.h"
+
+#include <string.h>
+
+const offp_transport *const offp_transport_table[] = {&offp_shm_transport, &offp_mpi_transport,
+                                                      NULL};
+
+static const offp_transport *find(const char *name)
+{
+    const offp_transport *const *entry = offp_transport_table;
+    while (*entry && strcmp((*entry)->name, name) != 0)
+        entry++;
+    return *entry;
+}
+
+offp_status offp_transport_choose(const offp_comm *comm, int peer, const offp_transport **chosen)
+{
+    const char *missing = NULL;
+    for (const char *const *name = comm->settings.transports; *name; name++) {
+        *chosen = find(*name);
+        if (!*chosen)
+            missing = *name;
+        else if ((*chosen)->reaches(comm, peer))
+            return OFFP_OK;
+    }
+    *chosen = NULL;
+    if (missing)
+        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
+                         "this build has no %s transport; add mpi to OFFPATH_TRANSPORT", missing);
+    return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
+                     "ranks %d and %d share no memory; add mpi to OFFPATH_TRANSPORT", comm->rank,
+                     peer);
+}
+
+offp_status offp_card_take(offp_reader *card, void *data, size_t bytes)
+{
+    if (offp_reader_take(card, data, bytes))
+        return OFFP_OK;
+    return OFFP_FAIL(OFFP_ERR_MISMATCH,
+                     "a peer's set-up message is too short; do all ranks run the same Offpath?");
+}
+
+void offp_link_disconnect(offp_link *link)
+{
+    if (link->protocol)
+        link->protocol->destroy(link);
+    link->protocol = NULL;
+    link->state = NULL;
+    link->transport = NULL;
+}

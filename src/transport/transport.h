@@ -1,0 +1,72 @@
+/* The transport table, and the link: one direction of one matched message.
+ *
+ * A link is set up in three steps, whose cards the matcher carries: the sender offers, the receiver
+ * accepts, the sender confirms. After that, start and advance are all that it costs.
+ */
+#ifndef OFFP_TRANSPORT_TRANSPORT_H
+#define OFFP_TRANSPORT_TRANSPORT_H
+
+#include "base/layout.h"
+#include "base/progress.h"
+#include "comm/comm.h"
+
+typedef struct offp_link offp_link;
+
+/* How a link that is set up moves its data. */
+typedef struct {
+    /* Neither blocks. Advance is called after a start, until one of them is done or failed. */
+    offp_poll (*start)(offp_link *link);
+    offp_poll (*advance)(offp_link *link);
+    /* Why the peer will never do its part, or NULL; may itself be NULL. */
+    const char *(*why_lost)(offp_link *link);
+    /* Afterwards no peer touches the link's memory. May be called again. */
+    offp_status (*stop)(offp_link *link);
+    void (*destroy)(offp_link *link);
+} offp_protocol;
+
+typedef struct {
+    const char *name;
+    const char *summary;
+    bool calls_mpi;
+    /* Gives the same answer on both ranks. */
+    bool (*reaches)(const offp_comm *comm, int peer);
+    offp_status (*offer)(offp_link *link, offp_writer *offer);
+    offp_status (*accept)(offp_link *link, offp_reader *offer, offp_writer *answer);
+    offp_status (*confirm)(offp_link *link, offp_reader *answer);
+} offp_transport;
+
+/* For `handshakes`. */
+#define OFFP_STANDARD_SEND UINT64_MAX
+#define OFFP_READY_SEND 0
+
+struct offp_link {
+    const offp_protocol *protocol; /* NULL until `state` needs releasing */
+    void *state;
+    /* Set by start: the transfer may stall unless this side keeps calling advance. */
+    bool needs_attention;
+    offp_status failure; /* behind OFFP_FAILED */
+
+    bool sends;
+    int64_t bytes;       /* the sender's; the receiver's layout may hold more */
+    uint64_t handshakes; /* how many starts wait for the receiver's clear-to-send */
+    offp_layout layout;
+    offp_comm *comm;
+    int peer;
+    const offp_transport *transport;
+};
+
+extern const offp_transport offp_shm_transport, offp_mpi_transport;
+
+/* Ends with NULL. */
+extern const offp_transport *const offp_transport_table[];
+
+/* The first transport of OFFPATH_TRANSPORT that reaches the peer. */
+offp_status offp_transport_choose(const offp_comm *comm, int peer, const offp_transport **chosen);
+
+/* Reads the next part of a peer's card. */
+offp_status offp_card_take(offp_reader *card, void *data, size_t bytes);
+
+/* Undoes the set-up, as far as it got; the link must be at rest or stopped. */
+void offp_link_disconnect(offp_link *link);
+
+#endif
