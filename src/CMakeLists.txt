@@ -1,6 +1,10 @@
+# A start or a wait crosses several files, and is short enough for the calls to count.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE LANGUAGES C)
+
 # The library's objects, which the command and the unit tests also link, for what is not public.
 add_library(offpath-objects OBJECT
-  base/array.c base/bell.c base/cursor.c base/desc.c base/draft.c base/error.c base/heap.c
+  base/array.c base/bell.c base/copier.c base/cursor.c base/desc.c base/draft.c base/error.c base/heap.c
   base/io.c base/layout.c base/machine.c base/progress.c base/settings.c base/team.c base/thread.c
   base/wait.c
   device/allocation.c device/device.c device/inline.c device/thread.c

@@ -8,7 +8,7 @@
 
 /* Up to here the ring wins, although it copies twice: the data travels with its counter, and does
  * not wait for the clear-to-send. */
-enum { SMALL_MESSAGE = 2048 };
+enum { SMALL_MESSAGE = 4096 };
 
 /* Shorter blocks would drag a whole cache line between the cores for a few bytes each. */
 enum { SHORTEST_DIRECT_BLOCK = 32 };

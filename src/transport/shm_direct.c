@@ -4,15 +4,14 @@
 #include "base/numbers.h"
 #include "transport/shm_link.h"
 
-#include <string.h>
 
-enum { SHORTEST_PIECE = 32 << 10, LONGEST_PIECE = 256 << 10, PIECES_WANTED = 4 };
+
+/* Sharing a shorter message gains nothing: its lines then move between the cores more often. */
+enum { SHORTEST_SHARED = 1 << 20, PIECE = 256 << 10 };
 
 offp_shm_cut offp_shm_direct_cut(int64_t bytes)
 {
-    int64_t piece = offp_min(offp_max(bytes / PIECES_WANTED, SHORTEST_PIECE), LONGEST_PIECE);
-    int64_t pieces = offp_max(1, bytes / piece);
-    piece = offp_round_up(offp_ceil_div(bytes, pieces), OFFP_SHM_APART);
+    int64_t piece = bytes < SHORTEST_SHARED ? bytes : PIECE;
     return (offp_shm_cut){.part_bytes = piece, .parts = (uint64_t)offp_ceil_div(bytes, piece)};
 }
 
@@ -28,7 +27,7 @@ static void copy_piece(offp_link *link, uint64_t piece)
     int64_t at = (int64_t)(piece - first) * shm->cut.part_bytes;
     int64_t bytes = offp_min(shm->cut.part_bytes, link->bytes - at);
     if (shm->flat && shm->peer_flat) {
-        memcpy((link->sends ? shm->peer_flat : shm->flat) + at,
+        offp_copier_copy(&shm->copier, (link->sends ? shm->peer_flat : shm->flat) + at,
                (link->sends ? shm->flat : shm->peer_flat) + at, (size_t)bytes);
         return;
     }

@@ -2,6 +2,7 @@
 #ifndef OFFP_TRANSPORT_SHM_LINK_H
 #define OFFP_TRANSPORT_SHM_LINK_H
 
+#include "base/copier.h"
 #include "base/cursor.h"
 #include "transport/shm_view.h"
 
@@ -54,6 +55,7 @@ typedef struct {
     bool copies_alone;       /* the peer cannot reach this side's memory */
     const offp_node_peer *peer;
     offp_mapping mapping;
+    offp_copier copier;
     offp_cursor cursor, peer_cursor;
 } offp_shm_link;
 

@@ -8,10 +8,11 @@
 
 enum {
     CACHE_LINE = 64,
+SHORT_CHUNK = 256,
     SHORTEST_CHUNK = 4096, /* shorter ones cost more in counters than the pipeline gains */
-    LONGEST_CHUNK = 32768,
+    LONGEST_CHUNK = 65536,
     CHUNKS_WANTED = 8,
-    MOST_SLOTS = 16,
+    MOST_SLOTS = 8,
     SMALL_RING = 3072 /* fits into the page that the counters take anyway */
 };
 
@@ -20,7 +21,7 @@ typedef _Atomic uint64_t stamp;
 /* A long chunk begins on a line of its own, which makes the copy faster. */
 static int64_t header_bytes(int64_t chunk_bytes)
 {
-    return chunk_bytes < SHORTEST_CHUNK ? (int64_t)sizeof(stamp) : CACHE_LINE;
+    return chunk_bytes <= SHORT_CHUNK ? (int64_t)sizeof(stamp) : CACHE_LINE;
 }
 
 offp_shm_cut offp_shm_ring_cut(int64_t bytes)
@@ -30,7 +31,7 @@ offp_shm_cut offp_shm_ring_cut(int64_t bytes)
     offp_shm_cut cut = {
         .part_bytes = chunk,
         .parts = bytes > 0 ? (uint64_t)offp_ceil_div(bytes, chunk) : 1,
-        .slots = 2,
+        .slots = 4,
         .slot_bytes = offp_round_up(header_bytes(chunk) + chunk, OFFP_SHM_APART),
     };
     while (cut.slots < MOST_SLOTS &&
@@ -53,7 +54,7 @@ static void copy_chunk(offp_link *link, stamp *slot)
     int64_t at = (int64_t)(shm->part + shm->cut.parts - shm->end_part) * shm->cut.part_bytes;
     int64_t bytes = offp_min(shm->cut.part_bytes, link->bytes - at);
     if (shm->flat && link->sends)
-        memcpy(payload, shm->flat + at, (size_t)bytes);
+        offp_copier_copy(&shm->copier, payload, shm->flat + at, (size_t)bytes);
     else if (shm->flat)
         memcpy(shm->flat + at, payload, (size_t)bytes);
     else if (link->sends)
@@ -77,6 +78,23 @@ static bool has_free_slot(offp_shm_link *shm)
     return shm->part - shm->known_done < shm->cut.slots;
 }
 
+/* Takes the next message's slot out of the receiver's cache now, while nobody waits for it. The
+ * first line stays, since the receiver polls it. */
+static void claim_next_slot(const offp_shm_link *shm)
+{
+    const char *slot = (const char *)next_slot(shm);
+    for (int64_t at = CACHE_LINE; at < CACHE_LINE + shm->cut.part_bytes; at += CACHE_LINE)
+        offp_prefetch_to_write(slot + at);
+}
+
+/* Fetches the other lines of a short message together with its stamp, not behind it. */
+static void expect_next_slot(const offp_shm_link *shm)
+{
+    const char *slot = (const char *)next_slot(shm);
+    for (int64_t at = CACHE_LINE; at < (int64_t)sizeof(stamp) + shm->cut.part_bytes; at += CACHE_LINE)
+        __builtin_prefetch(slot + at);
+}
+
 static bool fill_slots(offp_link *link)
 {
     offp_shm_link *shm = link->state;
@@ -93,7 +111,11 @@ static bool empty_slots(offp_link *link)
 {
     offp_shm_link *shm = link->state;
     uint64_t first = shm->part;
+    if (shm->cut.part_bytes <= SHORT_CHUNK)
+        expect_next_slot(shm);
     while (shm->part < shm->end_part && offp_counter_read(next_slot(shm)) > shm->part) {
+        if (shm->cut.parts == 1 && shm->cut.part_bytes > SHORT_CHUNK)
+            expect_next_slot(shm);
         copy_chunk(link, next_slot(shm));
         shm->part++;
         if (needs_credits(link))
@@ -122,6 +144,8 @@ offp_poll offp_shm_ring_start(offp_link *link)
     if (link->sends) {
         fill_slots(link);
         link->needs_attention = shm->part < shm->end_part;
+        if (shm->cut.parts == 1 && shm->cut.part_bytes > SHORT_CHUNK)
+            claim_next_slot(shm);
     } else {
         link->needs_attention = shm->cut.parts > shm->cut.slots;
     }

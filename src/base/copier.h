@@ -1,0 +1,34 @@
+/* Copies into memory that another core reads next.
+ *
+ * Between cores that share a cache, ordinary stores are twice as fast as stores that bypass it;
+ * between other cores it is the reverse. A virtual machine hides which case holds, and changes it
+ * at will, so a copier times both ways now and then and keeps to the faster.
+ */
+#ifndef OFFP_BASE_COPIER_H
+#define OFFP_BASE_COPIER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* Zero-initialise. */
+typedef struct {
+    unsigned copies;
+    bool bypasses;
+    double seconds_a_byte; /* of the current way */
+} offp_copier;
+
+/* A later release store is ordered behind the copy. */
+void offp_copier_copy(offp_copier *copier, char *to, const char *from, size_t bytes);
+
+/* Asks for a cache line in order to write it, and does not wait. */
+static inline void offp_prefetch_to_write(const char *address)
+{
+#ifdef __x86_64__
+    /* The builtin would fetch the line only to read it, unless built for a recent processor. */
+    __asm__ volatile("prefetchw %0" : : "m"(*address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
+#endif
