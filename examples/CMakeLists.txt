@@ -1,0 +1,9 @@
+# The examples are not installed, so their kernels may use every instruction of this machine.
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-march=native OFFPATH_HAS_MARCH_NATIVE)
+
+foreach(name stencil27 life)
+  add_executable(example-${name} ${name}.c compare.c)
+  target_compile_options(example-${name} PRIVATE $<$<BOOL:${OFFPATH_HAS_MARCH_NATIVE}>:-march=native>)
+  target_link_libraries(example-${name} PRIVATE offpath)
+endforeach()

@@ -1,0 +1,75 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+# Any rank count runs on any machine, also as root, and stays on loopback.
+set(test_environment
+  OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+  OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
+  OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
+  HYDRA_IFACE=lo UCX_TLS=sm,self UCX_LOG_LEVEL=error)
+if(OFFPATH_SANITIZE)
+  list(APPEND test_environment ASAN_OPTIONS=detect_leaks=0)
+endif()
+
+function(offpath_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 240 ENVIRONMENT "${test_environment}")
+endfunction()
+
+add_library(harness STATIC harness.c model.c stream.c)
+target_include_directories(harness PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(harness PUBLIC PkgConfig::cmocka MPI::MPI_C m)
+
+# Runs test_<name>.c on each of RANKS after MPI_Init, and on each of MULTIPLE with
+# MPI_THREAD_MULTIPLE.
+function(offpath_mpi_test name)
+  cmake_parse_arguments(arg "" "LIBRARY" "RANKS;MULTIPLE" ${ARGN})
+  if(NOT arg_LIBRARY)
+    set(arg_LIBRARY offpath)
+  endif()
+  add_executable(test-${name} test_${name}.c)
+  target_link_libraries(test-${name} PRIVATE harness ${arg_LIBRARY})
+  set(launch ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
+  foreach(ranks ${arg_RANKS})
+    offpath_test(${name}-${ranks} ${launch} ${ranks} $<TARGET_FILE:test-${name}>)
+  endforeach()
+  foreach(ranks ${arg_MULTIPLE})
+    offpath_test(${name}-${ranks}-multiple ${launch} ${ranks} $<TARGET_FILE:test-${name}> multiple)
+  endforeach()
+endfunction()
+
+offpath_mpi_test(internals RANKS 1 LIBRARY offpath-objects)
+offpath_mpi_test(match RANKS 2 4 MULTIPLE 3)
+offpath_mpi_test(transfer RANKS 2 MULTIPLE 2)
+offpath_mpi_test(huge RANKS 2)
+offpath_mpi_test(misuse RANKS 2 MULTIPLE 2)
+offpath_mpi_test(datatypes RANKS 1 2 3 5 6 MULTIPLE 4)
+offpath_mpi_test(allreduce RANKS 1 2 3 4 6 MULTIPLE 5)
+offpath_mpi_test(grid RANKS 2 6 MULTIPLE 3)
+offpath_mpi_test(halo RANKS 1 2 3 4 5 6 8 MULTIPLE 2)
+offpath_mpi_test(index_halo RANKS 1 2 5)
+offpath_mpi_test(sweep RANKS 1 2 3 5 6 MULTIPLE 4)
+offpath_mpi_test(files RANKS 1 4)
+offpath_mpi_test(heat_kernels RANKS 1 LIBRARY heat-solver)
+heat_add_vector_kernel(test-heat_kernels eight_lanes 8 -Wno-psabi -Wno-missing-prototypes)
+
+offpath_test(example-stencil27 ${MPIEXEC_EXECUTABLE} -n 2 $<TARGET_FILE:example-stencil27> 90 9)
+offpath_test(example-life ${MPIEXEC_EXECUTABLE} -n 3 $<TARGET_FILE:example-life> 4500 19)
+
+add_executable(victim victim.c)
+target_link_libraries(victim PRIVATE offpath)
+add_executable(settings-table settings_table.c)
+target_link_libraries(settings-table PRIVATE offpath-objects)
+get_target_property(link_time_code offpath-objects INTERPROCEDURAL_OPTIMIZATION_RELEASE)
+set_target_properties(settings-table test-internals PROPERTIES
+  INTERPROCEDURAL_OPTIMIZATION_RELEASE ${link_time_code})
+
+# Compiled here so that the compiler and the linter see it; `./dev fuzz` builds the fuzzer.
+add_library(fuzz-npy OBJECT fuzz_npy.c)
+target_include_directories(fuzz-npy PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+
+list(APPEND test_environment PYTHONDONTWRITEBYTECODE=1 TEST_BUILD=${PROJECT_BINARY_DIR}
+     TEST_LAUNCHER=${MPIEXEC_EXECUTABLE} TEST_SANITIZE=${OFFPATH_SANITIZE})
+foreach(name heat killed project)
+  offpath_test(${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py -v)
+endforeach()

@@ -69,7 +69,8 @@ static void choose_2d(const setting *given, int64_t tile[OFFP_AXES])
 {
     tile[1] = offp_max(GOOD_ROW_BYTES / given->cell_bytes, 4 * given->lean[1]);
     int64_t row_bytes = offp_min(tile[1], given->length[1]) * given->cell_bytes;
-    tile[0] = offp_max(given->level2 / 3 / row_bytes - given->lean[0], offp_max(given->lean[0] / 2, 2));
+    tile[0] =
+        offp_max(given->level2 / 3 / row_bytes - given->lean[0], offp_max(given->lean[0] / 2, 2));
 }
 
 /* The tile that cuts an axis into equal parts, as many as a multiple of `multiple`. */
@@ -107,7 +108,8 @@ void offp_sweep_choose_tiles(offp_sweep *sweep, int cores_in_use)
     int shared_axis = ndims == 1 ? 0 : 1; /* the one whose tiles the threads take in turn */
     for (int axis = 0; axis < OFFP_AXES; axis++) {
         if (axis >= shared_axis)
-            tile[axis] = even_out(&given, axis, tile[axis], axis == shared_axis ? sweep->threads : 1);
+            tile[axis] =
+                even_out(&given, axis, tile[axis], axis == shared_axis ? sweep->threads : 1);
         if (sweep->axes[axis].tile == 0)
             sweep->axes[axis].tile = tile[axis];
     }

@@ -4,8 +4,6 @@
 #include "base/numbers.h"
 #include "transport/shm_link.h"
 
-
-
 /* Sharing a shorter message gains nothing: its lines then move between the cores more often. */
 enum { SHORTEST_SHARED = 1 << 20, PIECE = 256 << 10 };
 
@@ -28,7 +26,7 @@ static void copy_piece(offp_link *link, uint64_t piece)
     int64_t bytes = offp_min(shm->cut.part_bytes, link->bytes - at);
     if (shm->flat && shm->peer_flat) {
         offp_copier_copy(&shm->copier, (link->sends ? shm->peer_flat : shm->flat) + at,
-               (link->sends ? shm->flat : shm->peer_flat) + at, (size_t)bytes);
+                         (link->sends ? shm->flat : shm->peer_flat) + at, (size_t)bytes);
         return;
     }
     if (shm->part <= first) {

@@ -8,7 +8,7 @@
 
 enum {
     CACHE_LINE = 64,
-SHORT_CHUNK = 256,
+    SHORT_CHUNK = 256,
     SHORTEST_CHUNK = 4096, /* shorter ones cost more in counters than the pipeline gains */
     LONGEST_CHUNK = 65536,
     CHUNKS_WANTED = 8,
@@ -91,7 +91,8 @@ static void claim_next_slot(const offp_shm_link *shm)
 static void expect_next_slot(const offp_shm_link *shm)
 {
     const char *slot = (const char *)next_slot(shm);
-    for (int64_t at = CACHE_LINE; at < (int64_t)sizeof(stamp) + shm->cut.part_bytes; at += CACHE_LINE)
+    for (int64_t at = CACHE_LINE; at < (int64_t)sizeof(stamp) + shm->cut.part_bytes;
+         at += CACHE_LINE)
         __builtin_prefetch(slot + at);
 }
 

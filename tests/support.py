@@ -1,0 +1,40 @@
+"""What the Python tests share. CTest sets the TEST_ variables."""
+
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ["TEST_BUILD"])
+LAUNCHER = os.environ["TEST_LAUNCHER"]
+SANITIZED = bool(os.environ["TEST_SANITIZE"])
+TIMEOUT = 100
+
+
+def run(*command, env=None, **options):
+    return subprocess.run(
+        [str(word) for word in command],
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=TIMEOUT,
+        check=False,
+        **options,
+    )
+
+
+class Case(unittest.TestCase):
+    """A test that runs in an empty directory."""
+
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory()
+        self.addCleanup(scratch.cleanup)
+        self.addCleanup(os.chdir, os.getcwd())
+        os.chdir(scratch.name)
+
+    def output_of(self, *command, **options):
+        result = run(*command, **options)
+        self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
+        return result.stdout

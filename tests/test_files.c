@@ -1,0 +1,121 @@
+/* Fields of every shape go to a file and come back. test_heat.py checks the formats themselves. */
+#include "model.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+static char directory[] = "files-XXXXXX";
+
+static const char *path_of(const char *name)
+{
+    static char path[64];
+    snprintf(path, sizeof path, "%s/%s", directory, name);
+    return path;
+}
+
+/* The values lie at the file's end, or just before `tail` more bytes, in the order of their ids. */
+static void check_values_in_file(const model_field *f, const char *path, long tail)
+{
+    FILE *file = fopen(path, "rb");
+    CHECK(file && fseek(file, -tail - model_total(f) * (long)sizeof(double), SEEK_END) == 0);
+    for (int64_t id = 0; id < model_total(f); id++) {
+        double value;
+        CHECK(fread(&value, sizeof value, 1, file) == 1 && value == (double)id);
+    }
+    fclose(file);
+}
+
+static void round_trip(const model_field *from, const model_field *to)
+{
+    for (int64_t n = 0; n < model_value_count(from); n++) {
+        model_value at = model_value_at(from, n);
+        *at.value = at.ghost_axes == 0 ? (double)at.id : -1;
+    }
+    for (int64_t n = 0; n < model_value_count(to); n++)
+        *model_value_at(to, n).value = -2;
+    OK(offp_field_write(from->field, "u", path_of("u.npy")));
+    OK(offp_field_write(from->field, "u", path_of("u.vti")));
+    OK(offp_field_write(from->field, "u", path_of("u.png")));
+    check_values_in_file(from, path_of("u.npy"), 0);
+    check_values_in_file(from, path_of("u.vti"), strlen("\n</AppendedData>\n</VTKFile>\n"));
+    OK(offp_field_read(to->field, path_of("u.npy")));
+    for (int64_t n = 0; n < model_value_count(to); n++) {
+        model_value at = model_value_at(to, n);
+        CHECK(*at.value == (at.ghost_axes == 0 ? (double)at.id : -2));
+    }
+}
+
+TEST(random_fields_come_back)
+{
+    for (int number = 0; number < case_count(10); number++) {
+        begin_case(number);
+        model_grid grid;
+        model_field f[2];
+        model_draw_grid(&grid, 20);
+        offp_field_desc desc = {.components = (int)random_between(1, 3),
+                                .staggered = {one_in(4), one_in(4), one_in(4)}};
+        for (int i = 0; i < 2; i++) {
+            desc.ghost[random_between(0, 2)] = i + 1;
+            model_open_field(&f[i], &grid, desc);
+        }
+        round_trip(&f[0], &f[1]);
+        model_close_field(&f[0]);
+        model_close_field(&f[1]);
+        OK(offp_grid_free(grid.grid));
+    }
+}
+
+TEST(names_stay_text_and_misfits_are_refused)
+{
+    model_grid grid;
+    model_field real, wider;
+    offp_field *whole;
+    offp_field_desc integers = {sizeof integers, .type = MPI_INT};
+    model_open_grid(&grid, (offp_grid_desc){.ndims = 1, .extent = {16}});
+    model_open_field(&real, &grid, (offp_field_desc){0});
+    model_open_field(&wider, &grid, (offp_field_desc){.components = 2});
+    OK(offp_field_create(grid.grid, world.queue, &integers, &whole));
+
+    OK(offp_field_write(real.field, "<a \"b\" & 温度>", path_of("u.vti")));
+    char head[512] = "";
+    FILE *file = fopen(path_of("u.vti"), "rb");
+    CHECK(file && fread(head, 1, sizeof head - 1, file) > 0);
+    fclose(file);
+    CHECK(strstr(head, "Name=\"&#60;a &#34;b&#34; &#38; 温度&#62;\""));
+
+    OK(offp_field_write(real.field, NULL, path_of("u.npy")));
+    FAILS(offp_field_read(wider.field, path_of("u.npy")), OFFP_ERR_MISMATCH,
+          "(16,), but the field has (16, 2)");
+    FAILS(offp_field_read(whole, path_of("u.npy")), OFFP_ERR_MISMATCH, "dtype 'f8'");
+    OK(offp_field_check_write(whole, "u", path_of("never.npy")));
+    CHECK(access(path_of("never.npy"), F_OK) != 0);
+
+    OK(offp_field_free(whole));
+    model_close_field(&real);
+    model_close_field(&wider);
+    OK(offp_grid_free(grid.grid));
+}
+
+TEST(a_directory_is_made)
+{
+    CHECK(world.rank > 0 || mkdtemp(directory));
+    MPI_Bcast(directory, sizeof directory, MPI_CHAR, 0, MPI_COMM_WORLD);
+}
+
+TEST(no_draft_is_left_in_it)
+{
+    if (world.rank == 0)
+        CHECK(!unlink(path_of("u.npy")) && !unlink(path_of("u.vti")) && !unlink(path_of("u.png")) &&
+              !rmdir(directory));
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_directory_is_made),
+        WITH_WORLD(random_fields_come_back),
+        WITH_WORLD(names_stay_text_and_misfits_are_refused),
+        cmocka_unit_test(no_draft_is_left_in_it),
+    };
+    return run_once(argc, argv, tests, COUNT_OF(tests));
+}

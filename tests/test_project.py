@@ -1,0 +1,126 @@
+"""The project's own rules, its manual's examples, and what it installs."""
+
+import re
+import shlex
+import unittest
+from pathlib import Path
+
+from support import BUILD, LAUNCHER, SANITIZED, SOURCE, Case, run
+
+# A directory of src/ includes only itself and those with a lower number.
+LAYERS = {"base": 0, "comm": 1, "device": 1, "transport": 2, "queue": 3, "grid": 4, "cli": 5}
+WITHOUT_MPI = {"base", "device"}
+OFFPATH = BUILD / "bin" / "offpath"
+
+
+def includes_of(path):
+    return re.findall(r'^#include [<"](.*)[>"]', path.read_text(), re.MULTILINE)
+
+
+def reaches_mpi(path, seen=()):
+    headers = [
+        root / name for name in includes_of(path) for root in (SOURCE / "include", SOURCE / "src")
+    ]
+    return "mpi.h" in includes_of(path) or any(
+        reaches_mpi(header, (*seen, path))
+        for header in headers
+        if header.exists() and header not in seen
+    )
+
+
+def programs_in(page):
+    """Each C program of a page, with the output that the page promises for it."""
+    return re.findall(r"```c\n(#include.*?)```.*?prints `(.*?)`", page.read_text(), re.DOTALL)
+
+
+class Rules(Case):
+    def test_includes_point_one_way(self):
+        for path in (SOURCE / "src").glob("*/*.[ch]"):
+            own = path.parent.name
+            for other in (name.split("/")[0] for name in includes_of(path)):
+                if other in LAYERS and other != own:
+                    self.assertLess(LAYERS[other], LAYERS[own], f"{path} includes {other}/")
+            self.assertFalse(own in WITHOUT_MPI and reaches_mpi(path), f"{path} needs MPI")
+
+    def test_programs_use_the_public_interface_alone(self):
+        for directory in ("apps", "bench", "examples", "include"):
+            for path in (SOURCE / directory).rglob("*.[ch]"):
+                for name in includes_of(path):
+                    self.assertFalse(set(name.split("/")[:-1]) & set(LAYERS), f"{path}: {name}")
+
+    def test_the_library_exports_what_the_headers_declare(self):
+        headers = "".join(path.read_text() for path in (SOURCE / "include").rglob("*.h"))
+        declared = set(re.findall(r"^OFFP_API [^(]*?(\w+)\(", headers, re.MULTILINE))
+        listed = set(re.findall(r"(\w+);", (SOURCE / "src" / "offpath.map").read_text()))
+        symbols = self.output_of("nm", "-D", "--defined-only", BUILD / "lib" / "liboffpath.so")
+        exported = set(re.findall(r" [^A] (\S+)", symbols))
+        self.assertIn("offp_match", declared)
+        self.assertEqual(listed, declared)
+        self.assertEqual(
+            {re.sub("@@OFFPATH_.*", "!", name) for name in exported},
+            {f"{name}!" for name in declared},
+        )
+
+    def test_the_manual_has_the_settings_table(self):
+        table = self.output_of(BUILD / "bin" / "settings-table")
+        page = (SOURCE / "docs" / "settings.md").read_text()
+        self.assertTrue(table in page, f"docs/settings.md should hold:\n{table}")
+
+
+class Info(Case):
+    def test_it_shows_the_settings_and_warns_of_a_misspelt_one(self):
+        result = run(OFFPATH, "info", env={"OFFPATH_TIMEOUT": "2min", "OFFPATH_TRANSPROT": "mpi"})
+        self.assertEqual(result.returncode, 0)
+        self.assertIn("OFFPATH_TIMEOUT=2min\n", result.stdout)
+        self.assertIn("OFFPATH_TRANSPORT=auto (default)", result.stdout)
+        self.assertIn("did you mean OFFPATH_TRANSPORT?", result.stderr)
+
+    def test_it_fails_on_a_bad_setting_or_command(self):
+        self.assertEqual(run(OFFPATH, "info", env={"OFFPATH_CHECK": "maybe"}).returncode, 1)
+        self.assertEqual(run(OFFPATH, "inof").returncode, 2)
+
+
+@unittest.skipIf(SANITIZED, "a sanitized library does not link into plain programs")
+class Installed(Case):
+    def setUp(self):
+        super().setUp()
+        self.output_of("cmake", "--install", BUILD, "--prefix", "first")
+        self.prefix = Path("first").rename("moved").resolve()
+
+    def test_the_manuals_programs_run_through_pkg_config(self):
+        search = {"PKG_CONFIG_PATH": str(next(self.prefix.rglob("pkgconfig")))}
+        flags = shlex.split(
+            self.output_of("pkg-config", "--cflags", "--libs", "offpath", env=search)
+        )
+        pages = [SOURCE / "README.md", *sorted((SOURCE / "docs").glob("*.md"))]
+        programs = [program for page in pages for program in programs_in(page)]
+        self.assertGreaterEqual(len(programs), 3)
+        for source, promised in programs:
+            Path("program.c").write_text(source)
+            self.output_of("cc", "-Wall", "-Werror", "program.c", *flags, "-o", "program")
+            for ranks, check in ((1, "off"), (3, "on")):
+                output = self.output_of(
+                    LAUNCHER, "-n", ranks, "./program", env={"OFFPATH_CHECK": check}
+                )
+                self.assertEqual(output, promised + "\n")
+
+    def test_the_readmes_program_runs_through_cmake(self):
+        source, promised = programs_in(SOURCE / "README.md")[0]
+        Path("program.c").write_text(source)
+        Path("CMakeLists.txt").write_text(
+            "cmake_minimum_required(VERSION 3.20)\nproject(user C)\nfind_package(offpath 0.1 REQUIRED)\n"
+            "add_executable(program program.c)\ntarget_link_libraries(program offpath::offpath)\n"
+        )
+        self.output_of("cmake", "-G", "Ninja", "-B", "build", f"-DCMAKE_PREFIX_PATH={self.prefix}")
+        self.output_of("cmake", "--build", "build")
+        self.assertEqual(self.output_of(LAUNCHER, "-n", 2, "build/program"), promised + "\n")
+
+    def test_the_commands_find_their_library(self):
+        self.assertIn(
+            "passed", self.output_of(LAUNCHER, "-n", 1, "moved/bin/offpath-heat", "--size", 8)
+        )
+        self.assertRegex(self.output_of("moved/bin/offpath", "--version"), r"offpath \d")
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,197 @@
+/* The sweep against one plain loop over the whole grid, with a stencil that notices any stale,
+ * misplaced or missing value within its radius. */
+#include "model.h"
+
+typedef struct {
+    model_grid grid;
+    model_field f[2];
+    offp_sweep_desc desc;
+    double *whole[2];
+} trial;
+
+static const double MODULUS = 1000003;
+
+/* Whole numbers below the modulus, so that doubles hold every step exactly. */
+static double mix(double state, double value)
+{
+    return (double)((int64_t)(state * 31 + value) % (int64_t)MODULUS);
+}
+
+static double update(const trial *t, const int64_t cell[3], int component, int64_t step,
+                     double (*read)(const void *, const int64_t[3], int), const void *source)
+{
+    const int *radius = t->desc.radius;
+    double state = (double)(step + component);
+    for (int i = -radius[0]; i <= radius[0]; i++)
+        for (int j = -radius[1]; j <= radius[1]; j++)
+            for (int k = -radius[2]; k <= radius[2]; k++)
+                state = mix(state, read(source, (int64_t[]){cell[0] + i, cell[1] + j, cell[2] + k},
+                                        t->f->desc.components - 1 - component));
+    return state;
+}
+
+static double *in_block(const offp_block *block, const int64_t cell[3], int component)
+{
+    return (double *)block->origin + cell[0] * block->stride[0] + cell[1] * block->stride[1] +
+           cell[2] * block->stride[2] + component * block->component_stride;
+}
+
+static double read_block(const void *block, const int64_t cell[3], int component)
+{
+    return *in_block(block, cell, component);
+}
+
+static void kernel(const offp_tile *tile, void *context)
+{
+    const trial *t = context;
+    int64_t cell[3];
+    for (cell[0] = tile->lower[0]; cell[0] < tile->upper[0]; cell[0]++)
+        for (cell[1] = tile->lower[1]; cell[1] < tile->upper[1]; cell[1]++)
+            for (cell[2] = tile->lower[2]; cell[2] < tile->upper[2]; cell[2]++)
+                for (int c = 0; c < t->f->desc.components; c++)
+                    *in_block(tile->out, cell, c) =
+                        update(t, cell, c, tile->step, read_block, tile->in);
+}
+
+static double read_whole(const void *subject, const int64_t cell[3], int component)
+{
+    const trial *t = subject;
+    int64_t at[3];
+    for (int axis = 2; axis >= 0; axis--) {
+        int64_t extent = t->f->extent[axis];
+        at[axis] =
+            t->grid.desc.periodic[axis] ? (cell[axis] % extent + extent) % extent : cell[axis];
+        while (at[axis] < 0 || at[axis] >= extent) {
+            const offp_boundary *side = &t->desc.sides[axis][at[axis] > 0];
+            if (side->fill == OFFP_FILL_VALUE)
+                return ((const double *)side->value)[component];
+            at[axis] = at[axis] < 0 ? -1 - at[axis] : 2 * extent - 1 - at[axis];
+        }
+    }
+    return t->whole[0][model_id(t->f, at, component)];
+}
+
+/* Leaves the new step in whole[0] and the one before in whole[1]. */
+static void step_whole(trial *t, int64_t step)
+{
+    const int64_t *extent = t->f->extent;
+    int components = t->f->desc.components;
+    for (int64_t id = 0; id < model_total(t->f); id++) {
+        int64_t n = id / components;
+        int64_t cell[] = {n / extent[2] / extent[1], n / extent[2] % extent[1], n % extent[2]};
+        t->whole[1][id] = update(t, cell, (int)(id % components), step, read_whole, t);
+    }
+    double *before = t->whole[0];
+    t->whole[0] = t->whole[1];
+    t->whole[1] = before;
+}
+
+static void draw_trial(trial *t)
+{
+    static const double values[] = {11, 22, 33, 44, 55, 66, 77};
+    model_draw_grid(&t->grid, one_in(2) ? 30 : 14);
+    int ndims = t->grid.desc.ndims;
+    t->desc = (offp_sweep_desc){sizeof t->desc, kernel, t, .threads = (int)random_between(0, 3),
+                                .steps_per_pass = (int)random_between(0, 5)};
+    for (int axis = 0; axis < ndims; axis++) {
+        t->desc.radius[axis] = one_in(2) ? 1 : (int)random_between(0, 5 - ndims);
+        t->desc.tile[axis] = one_in(3) ? 0 : random_between(1, 9);
+        for (int end = 0; end < 2; end++)
+            t->desc.sides[axis][end] = (offp_boundary){
+                one_in(2) ? OFFP_FILL_MIRROR : OFFP_FILL_VALUE, &values[2 * axis + end]};
+    }
+    offp_field_desc field = {sizeof field, MPI_DOUBLE, .components = one_in(4) ? 2 : 1};
+    OK(offp_sweep_shape_field(t->grid.grid, &t->desc, &field));
+    for (int axis = 0; axis < ndims; axis++)
+        if (one_in(6))
+            field.ghost[axis] = t->desc.radius[axis] + (int)random_between(0, 3);
+    for (int i = 0; i < 2; i++) {
+        model_open_field(&t->f[i], &t->grid, field);
+        t->whole[i] = new_buffer((size_t)model_total(t->f) * sizeof(double), false);
+    }
+}
+
+static void run_trial(trial *t, offp_sweep *sweep)
+{
+    for (int64_t step = 0, run = 0; run < 2; run++) {
+        /* The caller may change the field between runs. */
+        const model_field *now = &t->f[step % 2];
+        for (int64_t id = 0; id < model_total(now); id++)
+            t->whole[0][id] = mix(t->whole[0][id], (double)(scramble((uint64_t)id) % 1000));
+        for (int64_t n = 0; n < model_value_count(now); n++) {
+            model_value at = model_value_at(now, n);
+            *at.value = at.ghost_axes == 0 ? t->whole[0][at.id] : -1;
+        }
+        offp_field *newest;
+        int64_t end = step + random_between(1, 11);
+        OK(offp_sweep_run(sweep, end - step, &newest));
+        for (; step < end; step++)
+            step_whole(t, step);
+        CHECK(newest == t->f[step % 2].field);
+        for (int age = 0; age < 2; age++) {
+            for (int64_t n = 0; n < model_value_count(now); n++) {
+                model_value at = model_value_at(&t->f[(step + age) % 2], n);
+                CHECK(at.ghost_axes > 0 || *at.value == t->whole[age][at.id]);
+            }
+        }
+    }
+}
+
+static void check_random_sweeps(int cases)
+{
+    for (int number = 0; number < case_count(cases); number++) {
+        begin_case(number);
+        trial t;
+        offp_sweep *sweep;
+        draw_trial(&t);
+        OK(offp_sweep_create((offp_field *[]){t.f[0].field, t.f[1].field}, &t.desc, &sweep));
+        run_trial(&t, sweep);
+        OK(offp_sweep_free(sweep));
+        for (int i = 0; i < 2; i++) {
+            model_close_field(&t.f[i]);
+            free(t.whole[i]);
+        }
+        OK(offp_grid_free(t.grid.grid));
+    }
+}
+
+TEST(random_sweeps_match_a_plain_loop)
+{
+    check_random_sweeps(12);
+}
+
+TEST(the_sweep_passes_the_checking_mode)
+{
+    world_set("OFFPATH_CHECK", "on");
+    check_random_sweeps(3);
+}
+
+TEST(bad_sweeps_are_refused)
+{
+    trial t = {.desc = {sizeof t.desc, kernel, &t, .radius = {2}}};
+    offp_sweep *sweep;
+    model_open_grid(&t.grid, (offp_grid_desc){.ndims = 1, {64}, .periodic = {true}});
+    for (int i = 0; i < 2; i++)
+        model_open_field(&t.f[i], &t.grid, (offp_field_desc){.ghost = {1}});
+    offp_field *two[] = {t.f[0].field, t.f[1].field}, *same[] = {two[0], two[0]};
+    FAILS(offp_sweep_create(two, &t.desc, &sweep), OFFP_ERR_ARG, "less than the radius 2");
+    t.desc.radius[0] = 1;
+    FAILS(offp_sweep_create(same, &t.desc, &sweep), OFFP_ERR_ARG, "two different fields");
+    OK(offp_sweep_create(two, &t.desc, &sweep));
+    FAILS(offp_sweep_run(sweep, -1, NULL), OFFP_ERR_ARG, "-1 steps");
+    if (world.size > 1)
+        FAILS(offp_sweep_run(sweep, world.rank, NULL), OFFP_ERR_MISMATCH, "the steps");
+    FAILS(offp_field_free(two[1]), OFFP_ERR_STATE, "sweep");
+    OK(offp_sweep_free(sweep));
+    for (int i = 0; i < 2; i++)
+        model_close_field(&t.f[i]);
+    OK(offp_grid_free(t.grid.grid));
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {WITH_WORLD(random_sweeps_match_a_plain_loop),
+                                       WITH_WORLD(the_sweep_passes_the_checking_mode),
+                                       WITH_WORLD(bad_sweeps_are_refused)};
+    return run_on_every_back_end(argc, argv, tests, COUNT_OF(tests));
+}
