@@ -9,25 +9,34 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool attached;
 static atomic_bool running;
-static MPI_Comm silent_comm; /* carries no message, so a probe on it only makes progress */
+
+/* A receive that nothing matches, so that testing it only makes progress. A probe would not do:
+ * MPICH answers one on a communicator of one rank without looking at the network. */
+static MPI_Comm silent_comm;
+static MPI_Request silence;
 
 static void nudge(void)
 {
-    if (!offp_mpi_callable())
+    if (!offp_this_thread_may_call_mpi() || pthread_mutex_trylock(&lock) != 0)
         return;
-    int flag = offp_threads_may_call_mpi();
-    if (!flag)
+    int flag = atomic_load(&running);
+    if (flag && !offp_threads_may_call_mpi())
         MPI_Is_thread_main(&flag);
     if (flag)
-        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, silent_comm, &flag, MPI_STATUS_IGNORE);
+        MPI_Test(&silence, &flag, MPI_STATUS_IGNORE);
+    pthread_mutex_unlock(&lock);
 }
 
 /* MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF. */
 static int detach(MPI_Comm comm, int key, void *value, void *state)
 {
     (void)comm, (void)key, (void)value, (void)state;
+    pthread_mutex_lock(&lock);
     atomic_store(&running, false);
+    pthread_mutex_unlock(&lock);
     offp_progress_settle();
+    MPI_Cancel(&silence);
+    MPI_Wait(&silence, MPI_STATUS_IGNORE);
     return MPI_Comm_free(&silent_comm);
 }
 
@@ -37,6 +46,7 @@ static offp_status attach(void)
     OFFP_TRY(OFFP_MPI(MPI_Query_thread, &level));
     OFFP_TRY(OFFP_MPI(MPI_Comm_rank, MPI_COMM_WORLD, &rank));
     OFFP_TRY(OFFP_MPI(MPI_Comm_split, MPI_COMM_SELF, 0, 0, &silent_comm));
+    OFFP_TRY(OFFP_MPI(MPI_Irecv, NULL, 0, MPI_BYTE, 0, 0, silent_comm, &silence));
     OFFP_TRY(OFFP_MPI(MPI_Comm_create_keyval, MPI_COMM_NULL_COPY_FN, detach, &key, NULL));
     OFFP_TRY(OFFP_MPI(MPI_Comm_set_attr, MPI_COMM_SELF, key, NULL));
     MPI_Comm_free_keyval(&key);
