@@ -29,7 +29,10 @@ TEST(integer_ops_agree_with_mpi)
                     MPI_LOR, MPI_LXOR, MPI_BAND, MPI_BOR, MPI_BXOR};
     for (size_t op = 0; op < COUNT_OF(ops); op++)
         COMPARE_WITH_MPI(int, MPI_INT, ops[op], (world.rank * 3 + i * i) % 7 - 3);
-    COMPARE_WITH_MPI(uint8_t, MPI_UINT8_T, MPI_MAX, 120 + 3 * world.rank * i);
+    /* Not against MPI: MPICH 4.0 compares unsigned values as signed ones. */
+    uint8_t largest = (uint8_t)(127 + world.rank);
+    reduce_once(MPI_IN_PLACE, &largest, 1, MPI_UINT8_T, MPI_MAX);
+    CHECK(largest == 126 + world.size);
     COMPARE_WITH_MPI(long, MPI_LONG, MPI_MIN, (long)(i - world.rank) * (1L << 40));
     COMPARE_WITH_MPI(bool, MPI_C_BOOL, MPI_LAND, i != world.rank);
 }
