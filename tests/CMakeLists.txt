@@ -7,9 +7,8 @@ set(test_environment
   OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
   OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
   HYDRA_IFACE=lo UCX_TLS=sm,self UCX_LOG_LEVEL=error)
-if(OFFPATH_SANITIZE)
-  list(APPEND test_environment ASAN_OPTIONS=detect_leaks=0)
-endif()
+list(APPEND test_environment
+     LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/mpi_leaks.txt)
 
 function(offpath_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
@@ -52,6 +51,9 @@ offpath_mpi_test(sweep RANKS 1 2 3 5 6 MULTIPLE 4)
 offpath_mpi_test(files RANKS 1 4)
 offpath_mpi_test(heat_kernels RANKS 1 LIBRARY heat-solver)
 heat_add_vector_kernel(test-heat_kernels eight_lanes 8 -Wno-psabi -Wno-missing-prototypes)
+
+# Only the harness can tell the library's leaks from those of MPI_Finalize.
+list(APPEND test_environment ASAN_OPTIONS=detect_leaks=0)
 
 offpath_test(example-stencil27 ${MPIEXEC_EXECUTABLE} -n 2 $<TARGET_FILE:example-stencil27> 90 9)
 offpath_test(example-life ${MPIEXEC_EXECUTABLE} -n 3 $<TARGET_FILE:example-life> 4500 19)

@@ -3,6 +3,14 @@
 #include <stdio.h>
 #include <time.h>
 
+/* MPI leaks in MPI_Init and MPI_Finalize, so the one leak check comes between them. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#define WITH_ASAN(call) call
+#else
+#define WITH_ASAN(call) (void)0
+#endif
+
 test_world world;
 
 static const char *extra_settings[4];
@@ -68,10 +76,12 @@ static void start(int argc, char **argv)
 {
     setenv("CMOCKA_TEST_ABORT", "1", 1);
     int level = MPI_THREAD_SINGLE;
+    WITH_ASAN(__lsan_disable());
     if (argc > 1 && strcmp(argv[1], "multiple") == 0)
         MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     else
         MPI_Init(&argc, &argv);
+    WITH_ASAN(__lsan_enable());
     world.thread_multiple = level == MPI_THREAD_MULTIPLE;
     MPI_Comm_rank(MPI_COMM_WORLD, &world.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &world.size);
@@ -79,6 +89,13 @@ static void start(int argc, char **argv)
         cmocka_set_test_filter(getenv("TEST_FILTER"));
     if (world.rank > 0)
         CHECK(freopen("/dev/null", "w", stdout));
+}
+
+static int finish(int failed)
+{
+    WITH_ASAN(__lsan_do_leak_check());
+    MPI_Finalize();
+    return failed > 0;
 }
 
 static int run_group(const char *transport, const char *device, const struct CMUnitTest tests[],
@@ -101,16 +118,13 @@ int run_on_every_back_end(int argc, char **argv, const struct CMUnitTest tests[]
         run_group("mpi", "inline", tests, count) + run_group("mpi", "thread", tests, count);
     if (world.size > 2)
         failed += run_group("mixed", "thread", tests, count);
-    MPI_Finalize();
-    return failed > 0;
+    return finish(failed);
 }
 
 int run_once(int argc, char **argv, const struct CMUnitTest tests[], size_t count)
 {
     start(argc, argv);
-    int failed = run_group("auto", "inline", tests, count);
-    MPI_Finalize();
-    return failed > 0;
+    return finish(run_group("auto", "inline", tests, count));
 }
 
 offp_status exchange(int n, offp_request *const requests[])

@@ -12,6 +12,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+
 from support import BUILD, LAUNCHER, TIMEOUT, Case, run
 
 HEAT = BUILD / "bin" / "offpath-heat"
@@ -88,7 +89,7 @@ class Results(Case):
     def test_it_reads_what_numpy_writes(self):
         types = "f8 f4 f2 g i1 i2 i4 i8 u1 u2 u4 u8 ?".split()
         forms = itertools.cycle(itertools.product("CF", "<>", ((1, 0), (2, 0), (3, 0))))
-        for kind, (order, byte_order, version) in zip(types + ["f8"] * 3, forms):
+        for kind, (order, byte_order, version) in zip(types + ["f8"] * 3, forms, strict=False):
             with self.subTest(kind=kind, order=order, byte_order=byte_order, version=version):
                 values = noise(5, 6, 7) if kind[0] != "u" else abs(noise(5, 6, 7)) * 2.5
                 array = values.astype(np.dtype(kind).newbyteorder(byte_order), order=order)

@@ -108,7 +108,8 @@ class Installed(Case):
         source, promised = programs_in(SOURCE / "README.md")[0]
         Path("program.c").write_text(source)
         Path("CMakeLists.txt").write_text(
-            "cmake_minimum_required(VERSION 3.20)\nproject(user C)\nfind_package(offpath 0.1 REQUIRED)\n"
+            "cmake_minimum_required(VERSION 3.20)\nproject(user C)\n"
+            "find_package(offpath 0.1 REQUIRED)\n"
             "add_executable(program program.c)\ntarget_link_libraries(program offpath::offpath)\n"
         )
         self.output_of("cmake", "-G", "Ninja", "-B", "build", f"-DCMAKE_PREFIX_PATH={self.prefix}")

@@ -36,21 +36,33 @@ char *offp_field_cell(const offp_field *field, const int64_t index[OFFP_AXES])
     return (char *)field->block.origin + values * field->value_extent;
 }
 
+void offp_field_add_boxes(const offp_field *field, const offp_box boxes[], int count, bool planar,
+                          offp_layout *layout)
+{
+    int64_t component_step = field->block.component_stride * field->value_extent;
+    offp_layout plane = {0};
+    for (int i = 0; i < count; i++) {
+        offp_layout values = {0};
+        offp_layout_add(&values, &field->value, 0, planar ? 1 : field->components, component_step);
+        for (int axis = OFFP_AXES - 1; axis > 0; axis--)
+            if (offp_box_length(&boxes[i], axis) > 1)
+                offp_layout_repeat(&values, 0, offp_box_length(&boxes[i], axis),
+                                   field->block.stride[axis] * field->value_extent);
+        offp_layout_add(&plane, &values, offp_offset_of(offp_field_cell(field, boxes[i].lower)), 1,
+                        0);
+        offp_layout_clear(&values);
+    }
+    if (count > 0)
+        offp_layout_repeat(&plane, 0, offp_box_length(boxes, 0),
+                           field->block.stride[0] * field->value_extent);
+    offp_layout_add(layout, &plane, 0, planar ? field->components : 1, component_step);
+    offp_layout_clear(&plane);
+}
+
 void offp_field_add_box(const offp_field *field, const offp_box *box, bool planar,
                         offp_layout *layout)
 {
-    if (offp_box_is_empty(box))
-        return;
-    int64_t component_step = field->block.component_stride * field->value_extent;
-    offp_layout values = {0};
-    offp_layout_add(&values, &field->value, 0, planar ? 1 : field->components, component_step);
-    for (int axis = OFFP_AXES - 1; axis >= 0; axis--)
-        if (offp_box_length(box, axis) > 1)
-            offp_layout_repeat(&values, 0, offp_box_length(box, axis),
-                               field->block.stride[axis] * field->value_extent);
-    offp_layout_add(layout, &values, offp_offset_of(offp_field_cell(field, box->lower)),
-                    planar ? field->components : 1, component_step);
-    offp_layout_clear(&values);
+    offp_field_add_boxes(field, box, !offp_box_is_empty(box), planar, layout);
 }
 
 static offp_status read_type(MPI_Datatype type, offp_field *field)

@@ -40,4 +40,8 @@ char *offp_field_cell(const offp_field *field, const int64_t index[OFFP_AXES]);
 void offp_field_add_box(const offp_field *field, const offp_box *box, bool planar,
                         offp_layout *layout);
 
+/* The same for boxes that have cells and the same range on axis 0, taking them plane by plane. */
+void offp_field_add_boxes(const offp_field *field, const offp_box boxes[], int count, bool planar,
+                          offp_layout *layout);
+
 #endif

@@ -28,18 +28,30 @@ typedef struct {
     offp_layout *layout;
 } overlap;
 
-static void add_image(const overlap *between, const offp_box *wanted,
-                      const int64_t turns[OFFP_AXES])
+/* The pieces at the two ends of the rows lie in the same cache lines, so they take turns plane by
+ * plane, if a plane has enough rows to be worth the switch. */
+static void add_along_rows(const overlap *between, const offp_box *wanted, int64_t turns[OFFP_AXES],
+                           const offp_box *range)
 {
-    if (between->same_rank && !turns[0] && !turns[1] && !turns[2])
-        return;
-    int64_t shift[OFFP_AXES];
-    for (int axis = 0; axis < OFFP_AXES; axis++)
-        shift[axis] = turns[axis] * between->field->grid->split.extent[axis];
-    offp_box piece = offp_box_meet(offp_box_shift(between->owner, 1, shift), wanted);
-    if (between->as_owner)
-        piece = offp_box_shift(piece, -1, shift);
-    offp_field_add_box(between->field, &piece, between->field->planar, between->layout);
+    enum { ROWS_WORTH_A_SWITCH = 16 };
+    const offp_field *field = between->field;
+    offp_box pieces[2];
+    int count = 0;
+    for (turns[2] = range->lower[2]; turns[2] < range->upper[2]; turns[2]++) {
+        int64_t shift[OFFP_AXES];
+        for (int axis = 0; axis < OFFP_AXES; axis++)
+            shift[axis] = turns[axis] * field->grid->split.extent[axis];
+        offp_box piece = offp_box_meet(offp_box_shift(between->owner, 1, shift), wanted);
+        if (offp_box_is_empty(&piece) ||
+            (between->same_rank && !turns[0] && !turns[1] && !turns[2]))
+            continue;
+        pieces[count++] = between->as_owner ? offp_box_shift(piece, -1, shift) : piece;
+        if (count == 2 || offp_box_length(&piece, 1) < ROWS_WORTH_A_SWITCH) {
+            offp_field_add_boxes(field, pieces, count, field->planar, between->layout);
+            count = 0;
+        }
+    }
+    offp_field_add_boxes(field, pieces, count, field->planar, between->layout);
 }
 
 static void add_images(const overlap *between, const offp_box *wanted)
@@ -57,8 +69,7 @@ static void add_images(const overlap *between, const offp_box *wanted)
     int64_t turns[OFFP_AXES];
     for (turns[0] = range.lower[0]; turns[0] < range.upper[0]; turns[0]++)
         for (turns[1] = range.lower[1]; turns[1] < range.upper[1]; turns[1]++)
-            for (turns[2] = range.lower[2]; turns[2] < range.upper[2]; turns[2]++)
-                add_image(between, wanted, turns);
+            add_along_rows(between, wanted, turns, &range);
 }
 
 static void add_overlap(const halo_arguments *given, const overlap *between)
