@@ -9,10 +9,10 @@ enum { RECEIVE, SEND };
 
 typedef struct {
     int rank;
+    bool posts_early; /* starts its receive together with the send before it */
     size_t words;
     uint64_t *out, *in;
     uint64_t turn;
-    bool posts_early; /* starts its receive together with the send before it */
     MPI_Request persistent[2];
     offp_queue *queue;
     offp_request *requests[2];

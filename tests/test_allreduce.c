@@ -42,7 +42,8 @@ TEST(other_ops_agree_with_mpi)
     COMPARE_WITH_MPI(float, MPI_FLOAT, MPI_SUM, world.rank - 0.5 * i);
     COMPARE_WITH_MPI(double, MPI_DOUBLE, MPI_MAX, (world.rank + i) % 3 - 1.5);
     COMPARE_WITH_MPI(long double, MPI_LONG_DOUBLE, MPI_PROD, world.rank + i);
-    COMPARE_WITH_MPI(double complex, MPI_C_DOUBLE_COMPLEX, MPI_PROD, CMPLX(world.rank, i));
+    COMPARE_WITH_MPI(double complex, MPI_C_DOUBLE_COMPLEX, MPI_PROD,
+                     (double)world.rank + (double)i * (double complex)I);
     struct {
         double value;
         int index;

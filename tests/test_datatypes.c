@@ -37,7 +37,7 @@ static void scatter_blocks(int count, const int lengths[], int places[])
 static MPI_Datatype indexed_of(MPI_Datatype old)
 {
     enum { MOST = 30 };
-    int count = draw(1, one_in(3) ? MOST : MOST_PARTS), kind = draw(0, 3), lengths[MOST],
+    int count = draw(1, one_in(3) ? MOST : MOST_PARTS), kind = draw(0, 3), lengths[MOST] = {0},
         places[MOST];
     MPI_Aint bytes[MOST];
     for (int i = 0; i < count; i++)

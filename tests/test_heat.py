@@ -143,6 +143,13 @@ class Results(Case):
             self.assertRegex(report, rf"steps +{steps} ")
             np.testing.assert_array_equal(np.load("out.npy"), u)
 
+    def test_it_gives_up_a_tolerance_that_it_cannot_reach(self):
+        np.save("in.npy", noise(8, 8, 8))
+        arguments = "--init in.npy --alpha 1/6 --tolerance 1e-6".split()
+        result = run(LAUNCHER, "-n", 2, HEAT, *arguments)
+        self.assertNotEqual(result.returncode, 0)
+        self.assertIn("has stopped falling", result.stderr)
+
     def test_progress_shows_on_a_terminal_and_only_there(self):
         command = [LAUNCHER, "-n", "2", HEAT, "--size", "48", "--steps", "100000000"]
         screen, terminal = pty.openpty()

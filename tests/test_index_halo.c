@@ -78,6 +78,38 @@ TEST(random_meshes_gather_and_scatter)
     }
 }
 
+TEST(ready_sends_do_not_run_ahead_on_a_one_way_halo)
+{
+    enum { COUNT = 2000 };
+    static int64_t all[COUNT];
+    for (int i = 0; i < COUNT; i++)
+        all[i] = i;
+    bool holds = world.rank == 1;
+    offp_index_peer peer = {!holds, holds ? 0 : COUNT, holds ? COUNT : 0, all, all};
+    MPI_Info hints;
+    MPI_Info_create(&hints);
+    MPI_Info_set(hints, "ready_send", "true");
+    int64_t *data[2];
+    offp_request *r[2];
+    for (int i = 0; i < 2; i++) {
+        data[i] = new_buffer(COUNT * sizeof(int64_t), true);
+        offp_index_desc desc = {
+            sizeof desc, data[i], COUNT, MPI_INT64_T, 1, world.size > 1 && world.rank < 2, &peer};
+        OK(offp_index_gather_init(world.comm, &desc, hints, &r[i]));
+    }
+    MPI_Info_free(&hints);
+    for (int step = 0; step < 10; step++) {
+        if (!holds)
+            data[step % 2][0] = step;
+        OK(exchange(1, &r[step % 2]));
+        sleep_for(holds ? 0.002 : 0);
+        CHECK(data[step % 2][0] == step);
+    }
+    free_requests(2, r);
+    OK(offp_free(data[0]));
+    OK(offp_free(data[1]));
+}
+
 static offp_status try_lists(offp_index_peer peer)
 {
     double data[4];
@@ -103,6 +135,7 @@ TEST(bad_lists_fail_on_all_ranks)
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {WITH_WORLD(random_meshes_gather_and_scatter),
+                                       WITH_WORLD(ready_sends_do_not_run_ahead_on_a_one_way_halo),
                                        WITH_WORLD(bad_lists_fail_on_all_ranks)};
     return run_on_every_back_end(argc, argv, tests, COUNT_OF(tests));
 }

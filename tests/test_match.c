@@ -185,6 +185,25 @@ TEST(a_withdrawn_send_leaves_its_place_to_the_next)
     free_requests(n, r);
 }
 
+TEST(a_receive_that_found_its_send_cannot_be_withdrawn)
+{
+    int data = world.rank;
+    offp_request *r[2] = {NULL};
+    int n = world.rank < 2 ? 2 : 0;
+    for (int i = 0; i < n; i++)
+        OK(world.rank == 0 ? offp_send_init(&data, 1 - i, MPI_INT, 1, i, world.comm, &r[i])
+                           : offp_recv_init(&data, 1 - i, MPI_INT, 0, i, world.comm, &r[i]));
+    OK(offp_match_start(n, r));
+    if (world.rank == 1) {
+        OK(offp_match_wait(1, &r[1])); /* its offer came second */
+        FAILS(offp_request_free(r[0]), OFFP_ERR_STATE, "offp_match_wait");
+    }
+    OK(offp_match_wait(n, r));
+    OK(exchange(n, r));
+    CHECK(world.rank != 1 || data == 0);
+    free_requests(n, r);
+}
+
 TEST(a_transport_that_does_not_reach_is_an_error_on_both_sides)
 {
     const char *transports[] = {"shm", "fabric"}, *reasons[] = {"share no memory", "no fabric"};
@@ -215,6 +234,7 @@ int main(int argc, char **argv)
         WITH_WORLD(a_long_send_fails_on_both_sides),
         WITH_WORLD(a_match_can_be_tested),
         WITH_WORLD(a_withdrawn_send_leaves_its_place_to_the_next),
+        WITH_WORLD(a_receive_that_found_its_send_cannot_be_withdrawn),
         /* Last, since it leaves its settings behind. */
         cmocka_unit_test(a_transport_that_does_not_reach_is_an_error_on_both_sides),
     };

@@ -73,6 +73,10 @@ TEST(wrong_arguments_are_named)
     FAILS(offp_alloc(world.queue, SIZE_MAX, &memory), OFFP_ERR_NOMEM, "not enough memory");
     FAILS(offp_memory_wrap(world.queue, &data, 4, &memory), OFFP_ERR_UNSUPPORTED, "handles");
     FAILS(offp_free(&data), OFFP_ERR_ARG, "did not come from offp_alloc");
+    OK(offp_alloc(world.queue, 8, &memory));
+    FAILS(offp_recv_init(memory, 1 << 20, MPI_INT, 0, 0, world.comm, &r), OFFP_ERR_ARG,
+          "past the end");
+    OK(offp_free(memory));
     OK(offp_queue_stream(world.queue, &memory));
     CHECK(!memory);
     OK(offp_free(NULL));
@@ -183,6 +187,55 @@ TEST(a_rank_misses_a_collective_call)
     OK(offp_comm_free(comm));
 }
 
+TEST(a_late_rank_does_not_go_on_alone)
+{
+    offp_comm *comm;
+    OK(offp_comm_create(MPI_COMM_WORLD, &comm));
+    comm->settings.timeout = SHORT_TIMEOUT;
+    for (int turn = 0; turn < 2; turn++) {
+        if (world.rank == turn)
+            FAILS(offp_comm_free(comm), OFFP_ERR_TIMEOUT, "to reach offp_comm_free");
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    OK(offp_comm_free(comm));
+}
+
+TEST(a_send_that_timed_out_keeps_the_librarys_memory)
+{
+    enum { COUNT = 100000 };
+    double *values = new_buffer(COUNT * sizeof(double), false);
+    offp_request *sum;
+    OK(offp_allreduce_init(MPI_IN_PLACE, values, COUNT, MPI_DOUBLE, MPI_SUM, world.comm, &sum));
+    world.comm->settings.timeout = SHORT_TIMEOUT;
+    for (int turn = 0; turn < 2; turn++) {
+        if (world.rank == turn) {
+            FAILS(exchange(1, &sum), OFFP_ERR_TIMEOUT, "its part of the allreduce");
+            OK(offp_request_free(sum));
+        }
+        MPI_Barrier(MPI_COMM_WORLD);
+    }
+    world.comm->settings.timeout = 0;
+    free(values);
+}
+
+TEST(time_outside_offpath_is_not_the_peers_fault)
+{
+    if (!uses("mpi") || !uses("thread") || world.thread_multiple)
+        skip();
+    stream message;
+    stream_open(&message, stream_kinds[0], 0, false);
+    OK(offp_match(1, &message.request));
+    world.comm->settings.timeout = 5 * SHORT_TIMEOUT;
+    OK(offp_enqueue_start(world.queue, 1, &message.request));
+    MPI_Barrier(MPI_COMM_WORLD);
+
+    OK(offp_enqueue_wait(world.queue, 1, &message.request));
+    sleep_for(12 * SHORT_TIMEOUT);
+    OK(offp_queue_wait(world.queue));
+    world.comm->settings.timeout = 0;
+    stream_close(&message);
+}
+
 static void keep_warning(const char *message, void *kept)
 {
     snprintf(kept, 512, "%s", message);
@@ -255,6 +308,9 @@ int main(int argc, char **argv)
         WITH_WORLD(a_peer_never_starts_and_cannot_write_later),
         WITH_WORLD(a_peer_that_freed_its_request_ends_the_wait_without_a_setting),
         WITH_WORLD(a_rank_misses_a_collective_call),
+        WITH_WORLD(a_late_rank_does_not_go_on_alone),
+        WITH_WORLD(a_send_that_timed_out_keeps_the_librarys_memory),
+        WITH_WORLD(time_outside_offpath_is_not_the_peers_fault),
         WITH_WORLD(without_a_timeout_a_long_wait_warns_and_goes_on),
         WITH_WORLD(checking_poisons_a_receive_until_its_wait),
         WITH_WORLD(checking_finds_an_early_ready_send),

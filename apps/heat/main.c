@@ -21,8 +21,10 @@ typedef struct {
     heat_options options;
     offp_comm *comm;
     heat_solver solver;
-    double seconds; /* spent stepping */
-    double change;  /* at the last test of the tolerance; negative before */
+    double seconds;     /* spent stepping */
+    double change;      /* at the last test of the tolerance; negative before */
+    double best_change; /* at best_step, when it last fell noticeably */
+    int64_t best_step;
 } job;
 
 /* Every rank fails alike, so rank 0 speaks for all. Returns false. */
@@ -127,6 +129,26 @@ static bool has_converged(const job *run)
     return run->change >= 0 && run->change <= run->options.tolerance;
 }
 
+/* In this many steps even the longest wave dies down. What is left then is rounding, or the
+ * checkerboard pattern, which an alpha of 1/6 only flips. */
+static bool has_stalled(const job *run)
+{
+    const int64_t *size = run->options.size;
+    double longest = 1 + fmax((double)size[0], fmax((double)size[1], (double)size[2]));
+    double patience = fmax(2 * longest * longest / run->options.alpha, 10 * TOLERANCE_INTERVAL);
+    return run->options.steps == INT64_MAX && !has_converged(run) &&
+           (double)(run->solver.step - run->best_step) > patience;
+}
+
+static void measure_change(job *run)
+{
+    run->change = largest_of_all(heat_solver_last_change(&run->solver));
+    if (run->best_step == 0 || run->change < 0.99 * run->best_change) {
+        run->best_change = run->change;
+        run->best_step = run->solver.step;
+    }
+}
+
 /* Steps until the next look at the tolerance or the progress line; the same on all ranks. */
 static int64_t next_batch(const job *run, bool watched)
 {
@@ -145,11 +167,12 @@ static bool solve(job *run)
     bool shows = run->rank == 0 && heat_progress_is_watched(), watched = largest_of_all(shows) > 0;
     offp_status status = OFFP_OK;
     double began = MPI_Wtime(), shown_at = 0;
-    while (status == OFFP_OK && solver->step < run->options.steps && !has_converged(run)) {
+    while (status == OFFP_OK && solver->step < run->options.steps && !has_converged(run) &&
+           !has_stalled(run)) {
         status = heat_solver_advance(solver, next_batch(run, watched));
         if (status == OFFP_OK && run->options.tolerance > 0 &&
             (solver->step % TOLERANCE_INTERVAL == 0 || solver->step == run->options.steps))
-            run->change = largest_of_all(heat_solver_last_change(solver));
+            measure_change(run);
         run->seconds = MPI_Wtime() - began;
         if (shows && status == OFFP_OK && run->seconds - shown_at > SECONDS_A_BATCH / 4) {
             heat_progress_show(solver->step, run->options.steps, run->seconds, run->change);
@@ -211,7 +234,11 @@ static bool run_job(job *run)
         if (run->rank == 0)
             printf("wrote     %s\n", path);
     }
-    return true;
+    return !has_stalled(run) ||
+           refuse(
+               run,
+               "the change has stopped falling at %.3e; use a larger tolerance or a smaller alpha",
+               run->change);
 }
 
 int main(int argc, char **argv)

@@ -32,7 +32,8 @@ OFFP_API offp_status offp_match(int n, offp_request *const requests[]);
 
 /* offp_match in two halves. Start and test do not block; test sets *matched once all n are paired.
  * Below MPI_THREAD_MULTIPLE a match advances only inside Offpath's calls. Freeing a request
- * withdraws it from a match that has not ended. */
+ * withdraws it from a match; once it has found a partner, that is OFFP_ERR_STATE until the match
+ * has been waited for. */
 OFFP_API offp_status offp_match_start(int n, offp_request *const requests[]);
 OFFP_API offp_status offp_match_test(int n, offp_request *const requests[], bool *matched);
 OFFP_API offp_status offp_match_wait(int n, offp_request *const requests[]);

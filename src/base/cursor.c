@@ -169,7 +169,7 @@ static void move_irregular(run to, run from, int64_t size, int64_t count, offp_c
 
 void offp_cursor_move(offp_cursor *to, offp_cursor *from, int64_t bytes, offp_combine combine)
 {
-    while (bytes > 0) {
+    while (bytes > 0 && to->leaf != to->end && from->leaf != from->end) {
         int64_t to_rest = to->leaf->bytes - to->within,
                 from_rest = from->leaf->bytes - from->within;
         int64_t size = offp_min(bytes, offp_min(to_rest, from_rest));

@@ -7,7 +7,7 @@
 
 typedef struct offp_team offp_team;
 
-offp_status offp_team_create(int size, offp_team **team);
+offp_status offp_team_create(int size, offp_team **created);
 void offp_team_free(offp_team *team);
 
 /* Returns when every member has returned from `work`. */

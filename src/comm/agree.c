@@ -16,7 +16,7 @@ typedef struct {
 
 /* Every call sends the same size, so that ranks in different calls find out. */
 typedef struct {
-    int64_t not_first_failed;
+    int64_t not_first_failed, may_time_out;
     range call, facts[OFFP_FACTS_MAX];
 } ballot;
 
@@ -106,10 +106,14 @@ offp_status offp_agree_among_ranks(offp_comm *comm, const char *call, offp_statu
                                          "can only be freed");
 
     ballot votes = {.not_first_failed = ~(int64_t)(status != OFFP_OK ? comm->rank : comm->size),
+                    .may_time_out = comm->settings.timeout > 0,
                     .call = range_of((int64_t)offp_mix_text(0, call))};
     for (size_t i = 0; i < count; i++)
         votes.facts[i] = range_of(facts[i].value);
     OFFP_TRY(count_votes(comm, call, &votes));
+    /* A rank that has given up still has its vote counted, but it misses a second round. */
+    if (votes.may_time_out)
+        OFFP_TRY(count_votes(comm, call, &votes));
 
     int speaker = (int)~votes.not_first_failed;
     if (speaker == comm->size) {

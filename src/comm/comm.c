@@ -68,7 +68,7 @@ offp_status offp_comm_create(MPI_Comm mpi, offp_comm **created)
     if (!created)
         status = OFFP_FAIL(OFFP_ERR_ARG, "offp_comm_create has nowhere to put the communicator");
     status = agree_on_settings(&draft, status);
-    if (status != OFFP_OK) {
+    if (status != OFFP_OK || !comm || !created) {
         free(comm);
         return status;
     }

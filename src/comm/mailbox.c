@@ -70,12 +70,8 @@ static offp_status release_sent(offp_outgoing_list *list)
     return OFFP_OK;
 }
 
-offp_status offp_mailbox_receive(offp_mailbox *mailbox, offp_mail *mail)
+static offp_status begin_arrival(offp_mailbox *mailbox)
 {
-    *mail = (offp_mail){0};
-    OFFP_TRY(release_sent(&mailbox->urgent));
-    OFFP_TRY(release_sent(&mailbox->others));
-
     int found, count;
     MPI_Status envelope;
     MPI_Count size;
@@ -87,16 +83,32 @@ offp_status offp_mailbox_receive(offp_mailbox *mailbox, offp_mail *mail)
     OFFP_TRY(OFFP_MPI(MPI_Get_elements_x, &envelope, MPI_BYTE, &size));
     OFFP_TRY(offp_mpi_bytes(size, &count, &type));
     char *bytes = malloc((size_t)size);
-    offp_status status = bytes ? OFFP_MPI(MPI_Recv, bytes, count, type, envelope.MPI_SOURCE,
-                                          OFFP_MAILBOX_TAG, mailbox->mpi, MPI_STATUS_IGNORE)
+    offp_status status = bytes ? OFFP_MPI(MPI_Irecv, bytes, count, type, envelope.MPI_SOURCE,
+                                          OFFP_MAILBOX_TAG, mailbox->mpi, &mailbox->arrival)
                                : OFFP_FAIL_NOMEM();
     release_type(type);
-    if (status != OFFP_OK) {
+    if (status == OFFP_OK)
+        mailbox->arriving = (offp_mail){envelope.MPI_SOURCE, bytes, (size_t)size};
+    else
         free(bytes);
-        return status;
+    return status;
+}
+
+offp_status offp_mailbox_receive(offp_mailbox *mailbox, offp_mail *mail)
+{
+    *mail = (offp_mail){0};
+    OFFP_TRY(release_sent(&mailbox->urgent));
+    OFFP_TRY(release_sent(&mailbox->others));
+    if (!mailbox->arriving.bytes)
+        OFFP_TRY(begin_arrival(mailbox));
+    int arrived = 0;
+    if (mailbox->arriving.bytes)
+        OFFP_TRY(OFFP_MPI(MPI_Test, &mailbox->arrival, &arrived, MPI_STATUS_IGNORE));
+    if (arrived) {
+        mailbox->balance--;
+        *mail = mailbox->arriving;
+        mailbox->arriving = (offp_mail){0};
     }
-    mailbox->balance--;
-    *mail = (offp_mail){envelope.MPI_SOURCE, bytes, (size_t)size};
     return OFFP_OK;
 }
 

@@ -15,16 +15,18 @@ enum { OFFP_MAILBOX_TAG = 0 };
 typedef STAILQ_HEAD(, offp_outgoing) offp_outgoing_list;
 
 typedef struct {
-    MPI_Comm mpi;
-    offp_outgoing_list urgent, others; /* still inside MPI */
-    int64_t balance;                   /* sent less received */
-} offp_mailbox;
-
-typedef struct {
     int source;
     char *bytes; /* the receiver frees them; NULL: there was no mail */
     size_t size;
 } offp_mail;
+
+typedef struct {
+    MPI_Comm mpi;
+    offp_outgoing_list urgent, others; /* still inside MPI */
+    offp_mail arriving;                /* long mail may need its sender to come back to MPI */
+    MPI_Request arrival;
+    int64_t balance; /* sent less received */
+} offp_mailbox;
 
 void offp_mailbox_open(offp_mailbox *mailbox, MPI_Comm mpi);
 

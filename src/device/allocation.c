@@ -50,7 +50,8 @@ static offp_status map_private(size_t bytes, offp_mapping *mapping)
 
 static void destroy(offp_allocation *allocation)
 {
-    offp_heap_unmap(&allocation->mapping, allocation->shared);
+    if (!atomic_load(&allocation->lingers))
+        offp_heap_unmap(&allocation->mapping, allocation->shared);
     free(allocation);
 }
 

@@ -6,8 +6,9 @@
 
 typedef struct {
     offp_mapping mapping;
-    bool shared;      /* false where the system allows no shared memory of this size */
-    atomic_int users; /* requests and fields that refer to it */
+    bool shared;         /* false where the system allows no shared memory of this size */
+    atomic_bool lingers; /* MPI may still read it for a send that timed out; it is never unmapped */
+    atomic_int users;    /* requests and fields that refer to it */
 } offp_allocation;
 
 offp_status offp_allocation_create(size_t bytes, void **memory);

@@ -69,10 +69,17 @@ static void plan_sends(const offp_exchange *exchange, offp_request *request, sid
 {
     for (size_t next = 0; next < exchange->shares.count;) {
         int rank;
+        size_t first = next;
         offp_layout data = join_shares(exchange, &next, which, &rank);
+        /* Only a message from the peer keeps this rank from running ahead of it. */
+        bool hears_back = false;
+        for (const offp_share *share = &exchange->shares.items[first]; first < next;
+             first++, share++)
+            hears_back |= (which == OWNED ? share->ghosts.bytes : share->owned.bytes) > 0;
         if (offp_plan_note(request, data.status) && rank != request->comm->rank && data.bytes > 0) {
             offp_plan_input(request, &data);
-            offp_plan_send(request, &data, rank, 0, exchange->handshakes);
+            offp_plan_send(request, &data, rank, 0,
+                           hears_back ? exchange->handshakes : OFFP_STANDARD_SEND);
         }
         offp_layout_clear(&data);
     }

@@ -19,7 +19,7 @@ static bool allows(const offp_split *split, int axis, int ranks)
 static double cost_of(const offp_split *split, const int ranks[OFFP_AXES])
 {
     double cost = 0;
-    for (int axis = 0; axis < split->ndims; axis++)
+    for (int axis = 0; axis < OFFP_AXES; axis++)
         if (ranks[axis] > 1)
             cost += (axis == split->ndims - 1 ? COST_OF_CUTTING_ROWS : 1) * ranks[axis] /
                     (double)split->extent[axis];

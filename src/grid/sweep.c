@@ -143,6 +143,19 @@ static offp_status start_threads(offp_comm *comm, offp_sweep *sweep, int threads
     return offp_team_create(sweep->threads, &sweep->team);
 }
 
+/* Its gathers are at rest, or freed already. */
+static void destroy(offp_sweep *sweep)
+{
+    for (int i = 0; i < 2; i++) {
+        offp_request_free(sweep->gathers[i]);
+        offp_request_free(sweep->fills[i]);
+    }
+    for (int axis = 0; axis < OFFP_AXES; axis++)
+        free(sweep->axes[axis].images.items);
+    offp_team_free(sweep->team);
+    free(sweep);
+}
+
 offp_status offp_sweep_create(offp_field *const fields[2], const offp_sweep_desc *given,
                               offp_sweep **created)
 {
@@ -166,8 +179,8 @@ offp_status offp_sweep_create(offp_field *const fields[2], const offp_sweep_desc
     }
     if (status == OFFP_OK)
         *created = sweep;
-    else
-        offp_sweep_free(sweep);
+    else if (sweep)
+        destroy(sweep);
     return status;
 }
 
@@ -217,11 +230,6 @@ offp_status offp_sweep_free(offp_sweep *sweep)
         OFFP_TRY(offp_request_free(sweep->gathers[i]));
         sweep->gathers[i] = NULL;
     }
-    for (int i = 0; i < 2; i++)
-        offp_request_free(sweep->fills[i]);
-    for (int axis = 0; axis < OFFP_AXES; axis++)
-        free(sweep->axes[axis].images.items);
-    offp_team_free(sweep->team);
-    free(sweep);
+    destroy(sweep);
     return OFFP_OK;
 }

@@ -241,6 +241,7 @@ static void take_withdrawal(matcher *self, const letter *withdrawal)
     }
     letter *offer;
     TAILQ_FOREACH (offer, &self->early_offers, entry) {
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
         if (offer->mail.source == withdrawal->mail.source &&
             offer->head.send_id == withdrawal->head.send_id) {
             TAILQ_REMOVE(&self->early_offers, offer, entry);
@@ -381,4 +382,15 @@ void offp_matcher_withdraw(offp_message *message, offp_status status)
     if (is_waiting(message->state))
         withdraw(self, message, status);
     pthread_mutex_unlock(&self->lock);
+}
+
+bool offp_matcher_cancel(offp_message *message)
+{
+    matcher *self = message->link.comm->matcher;
+    pthread_mutex_lock(&self->lock);
+    if (message->state == OFFP_OFFERED || message->state == OFFP_POSTED)
+        withdraw(self, message, OFFP_ERR_STATE);
+    bool cancelled = message->state == OFFP_MATCH_FAILED;
+    pthread_mutex_unlock(&self->lock);
+    return cancelled;
 }

@@ -45,4 +45,7 @@ bool offp_matcher_has_answered(offp_comm *comm);
 /* Fails the message with `status` and this thread's last error, unless its match has ended. */
 void offp_matcher_withdraw(offp_message *message, offp_status status);
 
+/* Withdraws the message; false, with nothing changed, if it has been paired already. */
+bool offp_matcher_cancel(offp_message *message);
+
 #endif

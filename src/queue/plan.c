@@ -1,6 +1,5 @@
 #include "queue/plan.h"
 
-#include "device/allocation.h"
 #include "queue/run.h"
 
 #include <stdlib.h>
@@ -71,7 +70,7 @@ void offp_plan_pin(offp_request *request, const offp_layout *data)
         if (last && offp_allocation_holds(last, low, high))
             continue;
         last = offp_allocation_find(offp_address_at(low));
-        if (last)
+        if (last && note_memory(request, OFFP_PUSH(request->pins, last)))
             offp_plan_hold(request, &last->users);
     }
 }

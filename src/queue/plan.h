@@ -7,7 +7,7 @@
 #include "queue/request.h"
 
 /* `name`, as in "halo gather", is NULL for a send or a receive. */
-offp_status offp_plan_begin(offp_comm *comm, const char *name, offp_request **request);
+offp_status offp_plan_begin(offp_comm *comm, const char *name, offp_request **created);
 
 /* Keeps a failure; true while there has been none. */
 bool offp_plan_note(offp_request *request, offp_status status);

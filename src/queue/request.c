@@ -4,7 +4,7 @@
 #include "base/desc.h"
 #include "comm/datatype.h"
 #include "comm/runtime.h"
-#include "device/allocation.h"
+
 #include "queue/plan.h"
 #include "queue/queue.h"
 #include "queue/run.h"
@@ -32,8 +32,21 @@ static offp_status check_envelope(const offp_comm *comm, const message_arguments
     return OFFP_OK;
 }
 
+/* The one overrun that can be seen from here. */
+static offp_status check_bounds(const offp_layout *data, const void *buffer)
+{
+    const offp_allocation *home = offp_allocation_find(buffer);
+    int64_t first = offp_offset_of(buffer);
+    if (home && offp_layout_contiguous(data) == buffer &&
+        !offp_allocation_holds(home, first, first + data->bytes))
+        return OFFP_FAIL(OFFP_ERR_ARG,
+                         "the message runs past the end of its memory from offp_alloc");
+    return OFFP_OK;
+}
+
 static void plan_message(offp_request *request, offp_layout *data, const message_arguments *given)
 {
+    offp_plan_note(request, check_bounds(data, given->buffer));
     if (given->sends) {
         offp_plan_input(request, data);
         offp_plan_send(request, data, given->peer, given->tag, given->handshakes);
@@ -116,7 +129,7 @@ static void free_messages(offp_request *request)
 {
     for (size_t i = 0; i < request->messages.count; i++) {
         offp_message *message = request->messages.items[i];
-        offp_matcher_withdraw(message, OFFP_ERR_STATE);
+
         offp_link_disconnect(&message->link);
         offp_layout_clear(&message->link.layout);
         free(message);
@@ -139,24 +152,43 @@ static void free_steps(offp_request *request)
     free(request->steps.items);
 }
 
-offp_status offp_request_destroy(offp_request *request)
+static bool lingers(const offp_request *request)
 {
-    if (!request)
-        return OFFP_OK;
-    if (request->running)
-        OFFP_TRY(offp_run_abandon(request));
-    offp_queue_forget(request);
-    free_messages(request);
-    free_steps(request);
-    offp_checks_clear(&request->checks);
-    for (size_t i = 0; i < request->scratch.count; i++) {
+    bool any = false;
+    for (size_t i = 0; i < request->messages.count; i++)
+        any |= request->messages.items[i]->link.lingers;
+    return any;
+}
+
+/* What a send that cannot be taken back may still read is left allocated for good. */
+static void free_memory(offp_request *request, bool keep_contents)
+{
+    for (size_t i = 0; i < request->pins.count && keep_contents; i++)
+        atomic_store(&request->pins.items[i]->lingers, true);
+    for (size_t i = 0; i < request->scratch.count && !keep_contents; i++) {
         void *memory = request->scratch.items[i];
         if (offp_allocation_find(memory))
             offp_allocation_free(memory);
         else
             free(memory);
     }
+    if (!keep_contents)
+        offp_checks_clear(&request->checks);
+    free(request->pins.items);
     free(request->scratch.items);
+}
+
+offp_status offp_request_destroy(offp_request *request)
+{
+    if (!request)
+        return OFFP_OK;
+    /* Also when at rest, since a ready send may be writing the buffer. */
+    OFFP_TRY(offp_run_abandon(request));
+    offp_queue_forget(request);
+    bool keep_contents = lingers(request);
+    free_messages(request);
+    free_steps(request);
+    free_memory(request, keep_contents);
     if (request->own_type != MPI_DATATYPE_NULL)
         MPI_Type_free(&request->own_type);
     for (size_t i = 0; i < request->holds.count; i++)
@@ -174,5 +206,10 @@ offp_status offp_request_free(offp_request *request)
     if (offp_queue_is_using(request))
         return OFFP_FAIL(OFFP_ERR_STATE, "the request is active; enqueue its wait and call "
                                          "offp_queue_wait before freeing it");
+    /* Only a send or a receive can be in a match here, and it has one message at most. */
+    if (request->phase == OFFP_REQUEST_MATCHING && request->messages.count > 0 &&
+        !offp_matcher_cancel(request->messages.items[0]))
+        return OFFP_FAIL(OFFP_ERR_STATE, "the request has found its peer's, which counts on it; "
+                                         "call offp_match_wait before freeing it");
     return offp_request_destroy(request);
 }

@@ -4,6 +4,7 @@
 #define OFFP_QUEUE_REQUEST_H
 
 #include "base/cursor.h"
+#include "device/allocation.h"
 #include "queue/check.h"
 #include "queue/matcher.h"
 
@@ -56,12 +57,16 @@ struct offp_request {
     _Atomic uint64_t retired;
     size_t next_step;
     bool running, waited_for, listed;
+    /* While the queue's thread waits for the program's to finish the request. */
     atomic_bool ended;
+    atomic_bool clock_restarts;
+    double host_seen_at;
     offp_source source;
 
     const char *name;               /* of a collective's request; NULL for a send or a receive */
     int64_t type_bytes;             /* of a send's or a receive's datatype */
     OFFP_ARRAY(atomic_int *) holds; /* user counts of what it refers to */
+    OFFP_ARRAY(offp_allocation *) pins; /* the allocations among them */
     OFFP_ARRAY(void *) scratch;
     MPI_Datatype own_type;
     LIST_ENTRY(offp_request) queue_entry;

@@ -1,12 +1,12 @@
 #include "queue/run.h"
 
+#include "base/clock.h"
 #include "base/numbers.h"
 #include "base/wait.h"
 #include "comm/runtime.h"
 
 #include <limits.h>
 #include <stdio.h>
-#include <string.h>
 
 static offp_poll fail(offp_request *request, offp_status status)
 {
@@ -86,11 +86,23 @@ static offp_poll run_to_the_end(void *subject)
     return run_until(request, request->steps.count);
 }
 
+/* A peer is not to blame for the time in which this rank's program stays out of Offpath. */
+static bool is_host_away(const offp_request *request)
+{
+    static const double LONGEST_GAP_IN_A_WAIT = 0.05;
+    return offp_now() - request->host_seen_at > LONGEST_GAP_IN_A_WAIT;
+}
+
 offp_poll offp_run_in_background(void *subject)
 {
     offp_request *request = subject;
     if (!request->waited_for)
         return run_until(request, request->epilogue);
+    if (offp_mpi_callable()) {
+        if (is_host_away(request))
+            atomic_store(&request->clock_restarts, true);
+        request->host_seen_at = offp_now();
+    }
     offp_poll result = run_to_the_end(request);
     if (result >= OFFP_DONE) {
         atomic_store(&request->ended, true);
@@ -189,21 +201,23 @@ static bool describe(void *subject, char *text, size_t size)
 
 static offp_poll poll_ended(void *subject)
 {
-    return atomic_load(&((offp_request *)subject)->ended) ? OFFP_DONE : OFFP_IDLE;
+    offp_request *request = subject;
+    if (atomic_load(&request->ended))
+        return OFFP_DONE;
+    return atomic_exchange(&request->clock_restarts, false) ? OFFP_MOVED : OFFP_IDLE;
 }
 
 static bool describe_on_behalf(void *subject, char *text, size_t size)
 {
-    unlist(subject);
-    bool lost = describe(subject, text, size);
-    snprintf(text + strlen(text), size - strlen(text),
-             " (below MPI_THREAD_MULTIPLE this moves only while the program is inside Offpath)");
-    /* It may have all that it needs from a peer that is gone, and lack only the program's call. */
-    offp_poll result =
-        poll_ended(subject) == OFFP_DONE ? OFFP_DONE : offp_run_in_background(subject);
+    offp_request *request = subject;
+    unlist(request);
+    bool lost = describe(request, text, size);
+    offp_poll result = atomic_load(&request->ended) ? OFFP_DONE : offp_run_in_background(request);
+    if (result == OFFP_MOVED || is_host_away(request))
+        atomic_store(&request->clock_restarts, true);
     if (result < OFFP_DONE)
-        list(subject);
-    return lost && result == OFFP_IDLE;
+        list(request);
+    return lost;
 }
 
 /* This thread may not call MPI, so the program's thread finishes the request when it next polls. */
@@ -257,7 +271,7 @@ offp_status offp_run_abandon(offp_request *request)
     offp_status status = OFFP_OK;
     for (size_t i = 0; i < request->messages.count; i++) {
         offp_link *link = &request->messages.items[i]->link;
-        offp_status stopped = link->protocol->stop(link);
+        offp_status stopped = link->protocol ? link->protocol->stop(link) : OFFP_OK;
         status = stopped != OFFP_OK ? stopped : status;
     }
     return status;

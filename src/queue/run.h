@@ -9,9 +9,9 @@ offp_status offp_run_start(offp_request *request);
 offp_status offp_run_wait(offp_request *request);
 
 /* The request's progress source. */
-offp_poll offp_run_in_background(void *request);
+offp_poll offp_run_in_background(void *subject);
 
-/* Gives up a request that is running; afterwards it can only be freed. */
+/* Stops the links of a request that is in no match; afterwards it can only be freed. */
 offp_status offp_run_abandon(offp_request *request);
 
 /* "rank 1 to <verb> the other end of ...", and why it never will, if `lost` says so. */

@@ -1,4 +1,5 @@
-/* The transport over MPI's own persistent requests, each link on a tag of its own. */
+/* The transport over MPI, each link on a tag of its own. It uses nonblocking calls, which are
+ * faster than persistent requests on both MPIs. */
 #include "base/cursor.h"
 #include "base/error.h"
 #include "base/thread.h"
@@ -15,6 +16,8 @@ enum { SURELY_EAGER_BYTES = 1024, LEAST_TAG_BOUND = 32767 };
 typedef struct mpi_link {
     MPI_Request request;
     enum { AT_REST, TO_BE_POSTED, POSTED, CANCELLED } phase;
+    char *buffer;
+    int count;
     char *staging; /* for data that is not one block */
     MPI_Datatype type;
     int tag;
@@ -56,13 +59,24 @@ static offp_status take_tag(mpi_link *state)
     return OFFP_OK;
 }
 
+/* A ready send is a standard one here: a start may reach MPI later than the program can know. */
+static offp_status post(const offp_link *link)
+{
+    mpi_link *state = link->state;
+    if (link->sends)
+        return OFFP_MPI(MPI_Isend, state->buffer, state->count, state->type, link->peer, state->tag,
+                        link->comm->mpi, &state->request);
+    return OFFP_MPI(MPI_Irecv, state->buffer, state->count, state->type, link->peer, state->tag,
+                    link->comm->mpi, &state->request);
+}
+
 static offp_poll advance(offp_link *link)
 {
     mpi_link *state = link->state;
     if (!offp_mpi_callable())
         return OFFP_IDLE;
     if (state->phase == TO_BE_POSTED) {
-        link->failure = OFFP_MPI(MPI_Start, &state->request);
+        link->failure = post(link);
         if (link->failure != OFFP_OK)
             return OFFP_FAILED;
         state->phase = POSTED;
@@ -115,6 +129,7 @@ static bool describe_cancel(void *subject, char *text, size_t size)
 static offp_status stop(offp_link *link)
 {
     mpi_link *state = link->state;
+    link->lingers = link->sends && state->phase == POSTED && poll_cancel(link) != OFFP_DONE;
     if (link->sends || state->phase < POSTED)
         return OFFP_OK;
     if (state->phase == POSTED)
@@ -130,13 +145,11 @@ static offp_status stop(offp_link *link)
 static void destroy(offp_link *link)
 {
     mpi_link *state = link->state;
-    if (state->phase == POSTED)
-        poll_cancel(link);
     if (state->request != MPI_REQUEST_NULL)
         MPI_Request_free(&state->request);
     if (state->type != MPI_BYTE)
         MPI_Type_free(&state->type);
-    if (state->phase < POSTED) /* or else MPI may still read it */
+    if (!link->lingers)
         free(state->staging);
     if (state->tag && !link->sends) {
         pthread_mutex_lock(&tag_lock);
@@ -149,7 +162,7 @@ static void destroy(offp_link *link)
 static const offp_protocol protocol = {
     .start = start, .advance = advance, .stop = stop, .destroy = destroy};
 
-static offp_status prepare(offp_link *link, char **buffer, int *count)
+static offp_status prepare(offp_link *link)
 {
     mpi_link *state = malloc(sizeof *state);
     if (!state)
@@ -158,13 +171,13 @@ static offp_status prepare(offp_link *link, char **buffer, int *count)
     link->state = state;
     link->protocol = &protocol;
 
-    *buffer = offp_layout_contiguous(&link->layout);
-    if (!*buffer && link->bytes > 0) {
-        *buffer = state->staging = malloc((size_t)link->bytes);
+    state->buffer = offp_layout_contiguous(&link->layout);
+    if (!state->buffer && link->bytes > 0) {
+        state->buffer = state->staging = malloc((size_t)link->bytes);
         if (!state->staging)
             return OFFP_FAIL_NOMEM();
     }
-    return offp_mpi_bytes(link->bytes, count, &state->type);
+    return offp_mpi_bytes(link->bytes, &state->count, &state->type);
 }
 
 static bool reaches(const offp_comm *comm, int peer)
@@ -182,31 +195,23 @@ static offp_status offer_link(offp_link *link, offp_writer *offer)
 static offp_status accept_link(offp_link *link, offp_reader *offer, offp_writer *answer)
 {
     (void)offer;
-    char *buffer;
-    int count;
-    OFFP_TRY(prepare(link, &buffer, &count));
+    OFFP_TRY(prepare(link));
     mpi_link *state = link->state;
     OFFP_TRY(take_tag(state));
     offp_writer_put(answer, &state->tag, sizeof state->tag);
-    return OFFP_MPI(MPI_Recv_init, buffer, count, state->type, link->peer, state->tag,
-                    link->comm->mpi, &state->request);
+    return OFFP_OK;
 }
 
-/* A ready send is a standard one here: a start may reach MPI later than the program can know. */
 static offp_status confirm_link(offp_link *link, offp_reader *answer)
 {
-    char *buffer;
-    int count;
-    OFFP_TRY(prepare(link, &buffer, &count));
+    OFFP_TRY(prepare(link));
     mpi_link *state = link->state;
-    OFFP_TRY(offp_card_take(answer, &state->tag, sizeof state->tag));
-    return OFFP_MPI(MPI_Send_init, buffer, count, state->type, link->peer, state->tag,
-                    link->comm->mpi, &state->request);
+    return offp_card_take(answer, &state->tag, sizeof state->tag);
 }
 
 const offp_transport offp_mpi_transport = {
     .name = "mpi",
-    .summary = "MPI's persistent requests, anywhere that MPI reaches",
+    .summary = "MPI's own messages, anywhere that MPI reaches",
     .calls_mpi = true,
     .reaches = reaches,
     .offer = offer_link,

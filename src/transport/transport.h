@@ -19,7 +19,7 @@ typedef struct {
     offp_poll (*advance)(offp_link *link);
     /* Why the peer will never do its part, or NULL; may itself be NULL. */
     const char *(*why_lost)(offp_link *link);
-    /* Afterwards no peer touches the link's memory. May be called again. */
+    /* Afterwards no peer writes the link's memory. May be called again. */
     offp_status (*stop)(offp_link *link);
     void (*destroy)(offp_link *link);
 } offp_protocol;
@@ -44,6 +44,7 @@ struct offp_link {
     void *state;
     /* Set by start: the transfer may stall unless this side keeps calling advance. */
     bool needs_attention;
+    bool lingers;        /* set by stop: the data may still be read, so its memory must stay */
     offp_status failure; /* behind OFFP_FAILED */
 
     bool sends;
