@@ -63,5 +63,5 @@ bool offp_threads_may_call_mpi(void)
 
 bool offp_this_thread_may_call_mpi(void)
 {
-    return !is_library_thread || offp_threads_may_call_mpi();
+    return offp_threads_may_call_mpi() || !is_library_thread;
 }

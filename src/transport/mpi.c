@@ -1,5 +1,4 @@
-/* The transport over MPI, each link on a tag of its own. It uses nonblocking calls, which are
- * faster than persistent requests on both MPIs. */
+/* The transport over MPI, each link on a tag of its own. */
 #include "base/cursor.h"
 #include "base/error.h"
 #include "base/thread.h"
@@ -13,11 +12,15 @@
 /* Every MPI sends this much without a rendezvous, so a receive of it needs no one's attention. */
 enum { SURELY_EAGER_BYTES = 1024, LEAST_TAG_BOUND = 32767 };
 
+/* Open MPI has a short cut for sends of up to this size, which a persistent one does not take. */
+enum { INLINE_BYTES = 256 };
+
 typedef struct mpi_link {
     MPI_Request request;
     enum { AT_REST, TO_BE_POSTED, POSTED, CANCELLED } phase;
     char *buffer;
     int count;
+    bool persistent;
     char *staging; /* for data that is not one block */
     MPI_Datatype type;
     int tag;
@@ -59,14 +62,12 @@ static offp_status take_tag(mpi_link *state)
     return OFFP_OK;
 }
 
-/* A ready send is a standard one here: a start may reach MPI later than the program can know. */
 static offp_status post(const offp_link *link)
 {
     mpi_link *state = link->state;
-    if (link->sends)
-        return OFFP_MPI(MPI_Isend, state->buffer, state->count, state->type, link->peer, state->tag,
-                        link->comm->mpi, &state->request);
-    return OFFP_MPI(MPI_Irecv, state->buffer, state->count, state->type, link->peer, state->tag,
+    if (state->persistent)
+        return OFFP_MPI(MPI_Start, &state->request);
+    return OFFP_MPI(MPI_Isend, state->buffer, state->count, state->type, link->peer, state->tag,
                     link->comm->mpi, &state->request);
 }
 
@@ -199,14 +200,22 @@ static offp_status accept_link(offp_link *link, offp_reader *offer, offp_writer 
     mpi_link *state = link->state;
     OFFP_TRY(take_tag(state));
     offp_writer_put(answer, &state->tag, sizeof state->tag);
-    return OFFP_OK;
+    state->persistent = true;
+    return OFFP_MPI(MPI_Recv_init, state->buffer, state->count, state->type, link->peer, state->tag,
+                    link->comm->mpi, &state->request);
 }
 
+/* A ready send is a standard one here: a start may reach MPI later than the program can know. */
 static offp_status confirm_link(offp_link *link, offp_reader *answer)
 {
     OFFP_TRY(prepare(link));
     mpi_link *state = link->state;
-    return offp_card_take(answer, &state->tag, sizeof state->tag);
+    OFFP_TRY(offp_card_take(answer, &state->tag, sizeof state->tag));
+    state->persistent = link->bytes > INLINE_BYTES;
+    if (!state->persistent)
+        return OFFP_OK;
+    return OFFP_MPI(MPI_Send_init, state->buffer, state->count, state->type, link->peer, state->tag,
+                    link->comm->mpi, &state->request);
 }
 
 const offp_transport offp_mpi_transport = {
