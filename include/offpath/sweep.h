@@ -29,7 +29,7 @@ typedef struct {
      * reads what the caller put into the ghosts of both fields. */
     offp_boundary sides[3][2];
     int threads;        /* default: OFFPATH_THREADS, or this rank's share of its cores */
-    int steps_per_pass; /* at most; default: from the caches and the block size */
+    int steps_per_pass; /* at most; default: from the blocks and the radius */
     int64_t tile[3];    /* cells along each axis; default: from the caches */
 } offp_sweep_desc;
 

@@ -42,25 +42,30 @@ static void next_leaf(offp_cursor *cursor)
     descend(cursor, node);
 }
 
-static void begin(offp_cursor *cursor, const offp_node *nodes, size_t count, const int64_t *table)
+/* The cursor's `leaf` is the first of `count` nodes. */
+static void begin(offp_cursor *cursor, size_t count)
 {
-    cursor->end = count > 0 ? nodes + count : nodes;
-    cursor->table = table;
-    cursor->position = cursor->within = 0;
+    cursor->end = count > 0 ? cursor->leaf + count : cursor->leaf;
+    cursor->position = cursor->block = cursor->within = 0;
     cursor->depth = 0;
-    descend(cursor, nodes);
+    if (count > 1)
+        descend(cursor, cursor->leaf);
 }
 
 void offp_cursor_begin(offp_cursor *cursor, const offp_layout *layout)
 {
-    begin(cursor, layout->nodes.items, layout->nodes.count, layout->table.items);
+    cursor->leaf = layout->nodes.items;
+    cursor->table = layout->table.items;
+    begin(cursor, layout->nodes.count);
 }
 
 void offp_cursor_begin_flat(offp_cursor *cursor, const void *address, int64_t bytes)
 {
     cursor->flat =
         (offp_node){.offset = offp_offset_of(address), .count = 1, .bytes = bytes, .table = -1};
-    begin(cursor, &cursor->flat, 1, NULL);
+    cursor->leaf = &cursor->flat;
+    cursor->table = NULL;
+    begin(cursor, 1);
 }
 
 /* The smaller of `count` and bytes / size, mostly without dividing. */
@@ -169,7 +174,7 @@ static void move_irregular(run to, run from, int64_t size, int64_t count, offp_c
 
 void offp_cursor_move(offp_cursor *to, offp_cursor *from, int64_t bytes, offp_combine combine)
 {
-    while (bytes > 0 && to->leaf != to->end && from->leaf != from->end) {
+    while (bytes > 0) {
         int64_t to_rest = to->leaf->bytes - to->within,
                 from_rest = from->leaf->bytes - from->within;
         int64_t size = offp_min(bytes, offp_min(to_rest, from_rest));
