@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-static char directory[] = "files-XXXXXX";
+static char directory[16];
 
 static const char *path_of(const char *name)
 {
@@ -96,26 +96,33 @@ TEST(names_stay_text_and_misfits_are_refused)
     OK(offp_grid_free(grid.grid));
 }
 
-TEST(a_directory_is_made)
+static int make_directory(void **state)
 {
+    snprintf(directory, sizeof directory, "files-XXXXXX");
     CHECK(world.rank > 0 || mkdtemp(directory));
     MPI_Bcast(directory, sizeof directory, MPI_CHAR, 0, MPI_COMM_WORLD);
+    return world_open(state);
 }
 
-TEST(no_draft_is_left_in_it)
+/* Fails if a draft is left. */
+static int remove_directory(void **state)
 {
-    if (world.rank == 0)
-        CHECK(!unlink(path_of("u.npy")) && !unlink(path_of("u.vti")) && !unlink(path_of("u.png")) &&
-              !rmdir(directory));
+    world_close(state);
+    if (world.rank == 0) {
+        unlink(path_of("u.npy"));
+        unlink(path_of("u.vti"));
+        unlink(path_of("u.png"));
+        CHECK(rmdir(directory) == 0);
+    }
+    return 0;
 }
 
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_directory_is_made),
-        WITH_WORLD(random_fields_come_back),
-        WITH_WORLD(names_stay_text_and_misfits_are_refused),
-        cmocka_unit_test(no_draft_is_left_in_it),
+        cmocka_unit_test_setup_teardown(random_fields_come_back, make_directory, remove_directory),
+        cmocka_unit_test_setup_teardown(names_stay_text_and_misfits_are_refused, make_directory,
+                                        remove_directory),
     };
     return run_once(argc, argv, tests, COUNT_OF(tests));
 }
