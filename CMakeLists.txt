@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.20)
 project(offpath VERSION 0.1.0 LANGUAGES C
-        DESCRIPTION "Pre-matched messages, halos and stencil sweeps on top of stock MPI")
+        DESCRIPTION "Efficiency reports, pre-matched messages, halos and stencil sweeps on stock MPI")
 
 set(top_level OFF)
 if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
@@ -21,8 +21,7 @@ set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
 
 add_compile_definitions(_GNU_SOURCE)
 # Fused multiply-adds would make results depend on the compiler and the instruction set.
@@ -41,8 +40,13 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2)
 pkg_check_modules(png REQUIRED IMPORTED_TARGET libpng>=1.6.21)
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson>=2.11)
+pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+# The build tree has the installed one's shape, so that the command finds the interception library.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+get_filename_component(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin/${bin_to_lib} ABSOLUTE)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 

@@ -1,7 +1,8 @@
 include(CMakePackageConfigHelpers)
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/offpath)
 
-install(TARGETS offpath EXPORT offpath)
+install(TARGETS offpath offpath-mpi EXPORT offpath)
+install(TARGETS offpath-reporter DESTINATION ${CMAKE_INSTALL_LIBDIR}/offpath)
 install(TARGETS offpath-cli offpath-heat)
 install(DIRECTORY include/ TYPE INCLUDE)
 install(EXPORT offpath NAMESPACE offpath:: FILE offpathTargets.cmake
@@ -20,5 +21,7 @@ file(RELATIVE_PATH pc_to_include ${pc_directory} ${CMAKE_INSTALL_FULL_INCLUDEDIR
 list(TRANSFORM MPI_C_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE pc_mpi_cflags)
 list(JOIN pc_mpi_cflags " " pc_mpi_cflags)
 list(JOIN MPI_C_LIBRARIES " " pc_mpi_libs)
-configure_file(cmake/offpath.pc.in offpath.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/offpath.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+foreach(name offpath offpath-mpi)
+  configure_file(cmake/${name}.pc.in ${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()

@@ -19,6 +19,7 @@
 #include <offpath/halo.h>
 #include <offpath/memory.h>
 #include <offpath/queue.h>
+#include <offpath/region.h>
 #include <offpath/request.h>
 #include <offpath/status.h>
 #include <offpath/sweep.h>

@@ -2,26 +2,42 @@
 include(CheckIPOSupported)
 check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE LANGUAGES C)
 
+# What needs no MPI comes in archives, from which each library and program takes its part.
+add_library(offpath-base STATIC
+  base/array.c base/bell.c base/copier.c base/cursor.c base/desc.c base/draft.c base/error.c base/heap.c
+  base/io.c base/layout.c base/machine.c base/progress.c base/settings.c base/team.c base/text.c
+  base/thread.c base/wait.c)
+target_include_directories(offpath-base PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+target_compile_definitions(offpath-base PRIVATE OFFP_VERSION="${PROJECT_VERSION}")
+target_link_libraries(offpath-base PUBLIC Threads::Threads PkgConfig::hwloc m)
+
+add_library(offpath-meter STATIC
+  meter/ledger.c meter/metrics.c meter/profile.c meter/protocol.c meter/regions.c meter/sites.c
+  meter/snapshot.c meter/ticks.c meter/waiting.c)
+target_link_libraries(offpath-meter PUBLIC offpath-base)
+
+add_library(offpath-report STATIC
+  report/advice.c report/baseline.c report/build.c report/calls.c report/charts.c report/columns.c
+  report/csv.c report/files.c report/html.c report/json.c report/page.c report/phrases.c report/read.c
+  report/report.c report/scaling.c report/symbols.c report/text.c)
+target_link_libraries(offpath-report
+  PUBLIC offpath-meter PkgConfig::jansson PkgConfig::dw ${CMAKE_DL_LIBS})
+
 # The library's objects, which the command and the unit tests also link, for what is not public.
 add_library(offpath-objects OBJECT
-  base/array.c base/bell.c base/copier.c base/cursor.c base/desc.c base/draft.c base/error.c base/heap.c
-  base/io.c base/layout.c base/machine.c base/progress.c base/settings.c base/team.c base/thread.c
-  base/wait.c
   device/allocation.c device/device.c device/inline.c device/thread.c
   comm/agree.c comm/comm.c comm/datatype.c comm/mailbox.c comm/node.c comm/number.c
   comm/operation.c comm/runtime.c
   transport/mpi.c transport/shm.c transport/shm_direct.c transport/shm_ring.c transport/shm_view.c
   transport/transport.c
   queue/allreduce.c queue/check.c queue/match.c queue/matcher.c queue/memory.c queue/plan.c
-  queue/queue.c queue/request.c queue/run.c
+  queue/queue.c queue/request.c queue/run.c queue/stall.c
+  region/region.c
   grid/exchange.c grid/field.c grid/file_read.c grid/file_write.c grid/fill.c grid/grid.c
   grid/halo.c grid/index_halo.c grid/npy_data.c grid/npy_header.c grid/plot.c grid/scalar.c
   grid/slice.c grid/split.c grid/storage.c grid/sweep.c grid/sweep_images.c grid/sweep_passes.c
   grid/sweep_tuning.c grid/vti.c)
-target_include_directories(offpath-objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
-target_compile_definitions(offpath-objects PRIVATE OFFP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(offpath-objects
-  PUBLIC MPI::MPI_C Threads::Threads PkgConfig::hwloc PkgConfig::png m)
+target_link_libraries(offpath-objects PUBLIC offpath-meter MPI::MPI_C PkgConfig::png)
 
 add_library(offpath SHARED)
 add_library(offpath::offpath ALIAS offpath)
@@ -35,7 +51,17 @@ target_link_options(offpath PRIVATE LINKER:--version-script=${version_script} LI
 set_target_properties(offpath PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${version_script})
 
-add_executable(offpath-cli cli/info.c cli/main.c)
-target_compile_definitions(offpath-cli PRIVATE OFFP_MPI_LAUNCHER="${MPIEXEC_EXECUTABLE}")
-target_link_libraries(offpath-cli PRIVATE offpath-objects)
+add_executable(offpath-reporter reporter/main.c reporter/spool.c reporter/watch.c)
+target_link_libraries(offpath-reporter PRIVATE offpath-report)
+set_target_properties(offpath-reporter PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/offpath)
+
+add_subdirectory(intercept)
+
+add_executable(offpath-cli
+  cli/info.c cli/main.c cli/options.c cli/program.c cli/report.c cli/run.c)
+target_compile_definitions(offpath-cli PRIVATE OFFP_MPI_LAUNCHER="${MPIEXEC_EXECUTABLE}"
+  OFFP_INTERCEPT_LIBRARY="${bin_to_lib}/$<TARGET_SONAME_FILE_NAME:offpath-mpi>")
+target_link_libraries(offpath-cli PRIVATE offpath-objects offpath-report)
+add_dependencies(offpath-cli offpath-mpi)
 set_target_properties(offpath-cli PROPERTIES OUTPUT_NAME offpath)

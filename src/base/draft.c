@@ -129,3 +129,14 @@ void offp_draft_discard(offp_draft *draft)
     unlink(draft->name);
     draft->descriptor = -1;
 }
+
+offp_status offp_draft_save(const char *path, const void *data, int64_t bytes)
+{
+    offp_draft draft;
+    OFFP_TRY(offp_draft_create(&draft, path, bytes));
+    offp_status status = offp_io_write(draft.descriptor, path, data, bytes, 0);
+    if (status == OFFP_OK)
+        status = offp_draft_publish(&draft);
+    offp_draft_discard(&draft);
+    return status;
+}

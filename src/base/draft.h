@@ -25,4 +25,7 @@ offp_status offp_draft_publish(offp_draft *draft);
 /* Does nothing after offp_draft_publish. */
 void offp_draft_discard(offp_draft *draft);
 
+/* All of the above, for data that is at hand. */
+offp_status offp_draft_save(const char *path, const void *data, int64_t bytes);
+
 #endif

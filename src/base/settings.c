@@ -118,6 +118,40 @@ static bool parse_check(const char *text, offp_settings *settings)
     return offp_parse_switch(text, &settings->check);
 }
 
+static bool parse_report(const char *text, offp_settings *settings)
+{
+    bool on;
+    settings->report = !offp_parse_switch(text, &on) ? text : on ? "" : NULL;
+    return true;
+}
+
+static bool parse_report_format(const char *text, offp_settings *settings)
+{
+    static const char *const words[] = {[OFFP_SHOW_TEXT] = "text", [OFFP_SHOW_JSON] = "json",
+                                        [OFFP_SHOW_CSV] = "csv", [OFFP_SHOW_NOTHING] = "none"};
+    bool automatic = is_word(text, "auto");
+    const char *theirs = getenv("TALP_OUTPUT_FORMAT");
+    for (size_t i = 0; i < OFFP_COUNT_OF(words); i++) {
+        if (is_word(automatic && theirs ? theirs : text, words[i])) {
+            settings->show = (offp_show)i;
+            return true;
+        }
+    }
+    return automatic;
+}
+
+static bool parse_clock(const char *text, offp_settings *settings)
+{
+    settings->system_clock = is_word(text, "system");
+    return settings->system_clock || is_word(text, "auto");
+}
+
+static bool parse_launcher(const char *text, offp_settings *settings)
+{
+    settings->launcher = is_word(text, "auto") ? NULL : text;
+    return true;
+}
+
 const offp_setting offp_setting_table[] = {
     {PREFIX "TRANSPORT", "auto",
      "A list of shm and mpi: each pair of ranks takes the first that reaches. auto is shm,mpi.",
@@ -135,6 +169,18 @@ const offp_setting offp_setting_table[] = {
     {PREFIX "NODE_SIZE", "auto",
      "Treats every k consecutive ranks as one node, to exercise multi-node paths on one machine.",
      "auto or a whole number from 1 up", parse_node_size},
+    {PREFIX "REPORT", "on",
+     "Whether the interception library measures; or the files to which it writes the report, with commas between them.",
+     "on, off or a list of files", parse_report},
+    {PREFIX "REPORT_FORMAT", "auto",
+     "The form of the report on standard error: text, json, csv or none. auto follows TALP_OUTPUT_FORMAT, and is text without it.",
+     "auto, text, json, csv or none", parse_report_format},
+    {PREFIX "CLOCK", "auto",
+     "The report's clock. auto is the processor's counter where that is steady; system is CLOCK_MONOTONIC.",
+     "auto or system", parse_clock},
+    {PREFIX "LAUNCHER", "auto",
+     "The command, with its options, through which offpath run -n starts ranks. auto is the MPI's own.",
+     "a command", parse_launcher},
 };
 const size_t offp_setting_count = OFFP_COUNT_OF(offp_setting_table);
 

@@ -8,6 +8,8 @@
 
 enum { OFFP_TRANSPORT_NAMES = 3, OFFP_THREADS_MAX = 4096 };
 
+typedef enum { OFFP_SHOW_TEXT, OFFP_SHOW_JSON, OFFP_SHOW_CSV, OFFP_SHOW_NOTHING } offp_show;
+
 typedef struct {
     const char *transports[OFFP_TRANSPORT_NAMES + 1]; /* by preference; ends with NULL */
     int node_size;                                    /* 0: the real nodes */
@@ -15,6 +17,11 @@ typedef struct {
     double warn_after;                                /* seconds of waiting before a warning */
     bool check;
     int threads; /* 0: the rank's share */
+    /* These two point into the environment. */
+    const char *report;   /* a list of files, perhaps empty; NULL: measure nothing */
+    const char *launcher; /* NULL: the MPI's own */
+    offp_show show;
+    bool system_clock;
 } offp_settings;
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "base/thread.h"
 
 #include "base/error.h"
+#include "base/timing.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -21,6 +22,7 @@ static void *enter(void *argument)
     launch what = *(launch *)argument;
     free(argument);
     is_library_thread = true;
+    offp_timing_mute(true);
     pthread_setname_np(pthread_self(), what.name);
     what.body(what.argument);
     return NULL;

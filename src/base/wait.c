@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/heap.h"
+#include "base/timing.h"
 
 #include <math.h>
 #include <sched.h>
@@ -29,9 +30,12 @@ void offp_wait_set_nudge(void (*nudge)(void))
 bool offp_wait_serve_others(void)
 {
     void (*nudge)(void) = atomic_load(&nudge_mpi);
+    bool was_muted = offp_timing_mute(true);
     if (nudge)
         nudge();
-    return offp_progress_poll();
+    bool moved = offp_progress_poll();
+    offp_timing_mute(was_muted);
+    return moved;
 }
 
 /* Polls until the subject moves, or until other work has stood still for `rounds` rounds. */

@@ -9,7 +9,9 @@ static const struct {
     const char *name, *summary;
     int (*run)(int argc, char **argv);
 } commands[] = {
-    {"info", "show the build, the machine and the settings", offp_command_info},
+    {"run", "run a program, and show where its time goes", offp_command_run},
+{"report", "render saved reports, show their scaling, or hold one to a baseline", offp_command_report},
+{"info", "show the build, the machine and the settings", offp_command_info},
 };
 
 static void print_usage(FILE *to)
@@ -36,7 +38,7 @@ int main(int argc, char **argv)
     }
     for (size_t i = 0; i < OFFP_COUNT_OF(commands); i++)
         if (strcmp(word, commands[i].name) == 0)
-            return commands[i].run(argc - 2, argv + 2);
+            return commands[i].run(argc - 1, argv + 1);
     fprintf(stderr, "offpath: \"%s\" is not a command; see offpath --help\n", word);
     return OFFP_EXIT_USAGE;
 }

@@ -16,4 +16,11 @@ offp_status offp_vti_frame(const offp_field *field, const offp_npy *array, const
 /* Collective, behind an agreement. Rank 0 gets the middle slice as a PNG file. */
 offp_status offp_field_picture(const offp_field *field, offp_scalar scalar, offp_writer *png);
 
+/* Of this rank's cells, without ghosts. */
+static inline int64_t offp_field_own_bytes(const offp_field *field)
+{
+    const int64_t *count = field->block.count;
+    return count[0] * count[1] * count[2] * field->components * field->value.bytes;
+}
+
 #endif

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "base/io.h"
+#include "base/timing.h"
 #include "comm/agree.h"
 #include "comm/runtime.h"
 #include "grid/file.h"
@@ -109,6 +110,12 @@ offp_status offp_field_read(offp_field *field, const char *path)
     if (status == OFFP_OK)
         status = path ? offp_field_as_array(field, path, &array)
                       : OFFP_FAIL(OFFP_ERR_ARG, "the path is NULL");
-    OFFP_TRY(share_header(comm, __func__, path, status, &file));
-    return offp_agree(comm, __func__, read_own_part(field, path, &file, &array));
+    offp_visit visit;
+ bool timed = offp_timing_begin(&visit, __func__, OFFP_CALL_FILE);
+ status = share_header(comm, __func__, path, status, &file);
+ if (status == OFFP_OK)
+ status = offp_agree(comm, __func__, read_own_part(field, path, &file, &array));
+ if (timed)
+ offp_timing_end(&visit, offp_field_own_bytes(field));
+ return status;
 }

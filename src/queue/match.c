@@ -1,4 +1,5 @@
 /* The match calls: posting requests' messages, and waiting for them. */
+#include "base/timing.h"
 #include "base/wait.h"
 #include "comm/runtime.h"
 #include "queue/run.h"
@@ -115,8 +116,15 @@ offp_status offp_match_test(int n, offp_request *const requests[], bool *matched
         return OFFP_FAIL(OFFP_ERR_ARG, "offp_match_test has nowhere to put its answer");
     *matched = false;
     OFFP_TRY(check_started(__func__, n, requests));
+    offp_visit visit;
+    bool timed = offp_timing_begin(&visit, __func__, OFFP_CALL_POLL);
     offp_progress_poll();
-    if (poll_matches(&(match_progress){.count = n, .requests = requests}) != OFFP_DONE)
+    bool done = poll_matches(&(match_progress){.count = n, .requests = requests}) == OFFP_DONE;
+    if (timed) {
+        visit.kind = done ? OFFP_CALL_POLL : OFFP_CALL_IDLE;
+        offp_timing_end(&visit, 0);
+    }
+    if (!done)
         return OFFP_OK;
     OFFP_TRY(conclude(n, requests));
     *matched = true;
@@ -129,6 +137,8 @@ offp_status offp_match_wait(int n, offp_request *const requests[])
     if (n == 0)
         return OFFP_OK;
     offp_error timeout = {0};
+ offp_visit visit;
+ bool timed = offp_timing_begin(&visit, "offp_match", OFFP_CALL_BLOCKING);
     offp_error_keep(&timeout, offp_wait_until(&(offp_wait){
                                   .kind = OFFP_WAIT_MPI,
                                   .poll = poll_matches,
@@ -136,7 +146,9 @@ offp_status offp_match_wait(int n, offp_request *const requests[])
                                   .subject = &(match_progress){.count = n, .requests = requests},
                                   .limits = &requests[0]->comm->settings,
                               }));
-    for (int i = 0; i < n && timeout.status != OFFP_OK; i++)
+    if (timed)
+ offp_timing_end(&visit, 0);
+ for (int i = 0; i < n && timeout.status != OFFP_OK; i++)
         for (size_t m = 0; m < requests[i]->messages.count; m++)
             offp_matcher_withdraw(requests[i]->messages.items[m], offp_error_raise(&timeout));
     OFFP_TRY(conclude(n, requests));

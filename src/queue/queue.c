@@ -5,6 +5,7 @@
 #include "comm/runtime.h"
 #include "device/device.h"
 #include "queue/run.h"
+#include "queue/stall.h"
 
 #include <stdlib.h>
 
@@ -15,6 +16,7 @@ struct offp_queue {
     bool delays;
     bool needs_host; /* it has work that only the program's thread may hand to MPI */
     offp_bell drained;
+ offp_stall stall;
     atomic_int users;
     LIST_HEAD(, offp_request) requests; /* whose `queue` this is */
     offp_error error;
@@ -33,15 +35,7 @@ static offp_status failure_so_far(const offp_queue *queue)
     return has_failed(queue) ? offp_error_raise(&queue->error) : OFFP_OK;
 }
 
-static void run_call(void *context, void (*function)(void *), void *argument)
-{
-    const offp_queue *queue = context;
-    if (has_failed(queue))
-        return;
-    if (queue->delays)
-        offp_check_delay();
-    function(argument);
-}
+
 
 /* After either store the program may free the request. */
 static void retire(offp_request *request, offp_status status)
@@ -55,6 +49,8 @@ static void retire(offp_request *request, offp_status status)
     }
 }
 
+
+
 static void call_start(void *request)
 {
     retire(request, offp_run_start(request));
@@ -63,6 +59,33 @@ static void call_start(void *request)
 static void call_wait(void *request)
 {
     retire(request, offp_run_wait(request));
+}
+
+/* On a queue's own thread, what the program enqueued counts as the program's. */
+static void run_measured(offp_queue *queue, void (*function)(void *), void *argument)
+{
+    if (function == call_start || function == call_wait) {
+        offp_stall_begin_step(&queue->stall, function == call_wait, offp_requests_bytes(1, &(offp_request *){argument}));
+        function(argument);
+        offp_stall_end_step(&queue->stall);
+    } else {
+        bool was_muted = offp_timing_mute(false);
+        function(argument);
+        offp_timing_mute(was_muted);
+    }
+}
+
+static void run_call(void *context, void (*function)(void *), void *argument)
+{
+    offp_queue *queue = context;
+    if (has_failed(queue))
+        return;
+    if (queue->delays)
+        offp_check_delay();
+    if (offp_timing_is_on() && queue->device->asynchronous)
+        run_measured(queue, function, argument);
+    else
+        function(argument);
 }
 
 offp_status offp_queue_create(const char *device, void *stream, offp_queue **created)
@@ -83,6 +106,7 @@ offp_status offp_queue_create(const char *device, void *stream, offp_queue **cre
         return OFFP_FAIL_NOMEM();
     queue->device = found;
     queue->delays = settings.check;
+ queue->stall = (offp_stall){.lock = PTHREAD_MUTEX_INITIALIZER};
     offp_status status =
         found->open((offp_stream_client){run_call, queue, &queue->drained}, &queue->stream);
     if (status == OFFP_OK)
@@ -172,11 +196,13 @@ offp_status offp_queue_wait(offp_queue *queue)
         return OFFP_FAIL(OFFP_ERR_ARG, "the queue is NULL");
     if (poll_drained(queue) != OFFP_DONE) {
         OFFP_TRY(check_outside(queue));
-        offp_wait_until(&(offp_wait){.kind = queue->needs_host ? OFFP_WAIT_MPI : OFFP_WAIT_THREAD,
+        bool was_muted = offp_stall_begin_wait(&queue->stall);
+ offp_wait_until(&(offp_wait){.kind = queue->needs_host ? OFFP_WAIT_MPI : OFFP_WAIT_THREAD,
                                      .poll = poll_drained,
                                      .subject = queue,
                                      .bell = &queue->drained});
-    }
+ offp_stall_end_wait(&queue->stall, was_muted);
+}
     queue->needs_host = false;
     return has_failed(queue) ? recover(queue) : OFFP_OK;
 }
@@ -284,7 +310,9 @@ static bool needs_host(const offp_queue *queue, const offp_request *request)
 offp_status offp_enqueue_start(offp_queue *queue, int n, offp_request *const requests[])
 {
     OFFP_TRY(admit(queue, n, requests, true));
-    bool for_host = false;
+    offp_visit visit;
+ bool timed = offp_timing_begin(&visit, __func__, OFFP_CALL_LOCAL);
+ bool for_host = false;
     for (int i = 0; i < n; i++) {
         if (requests[i]->queue != queue)
             move_request(requests[i], queue);
@@ -301,12 +329,16 @@ offp_status offp_enqueue_start(offp_queue *queue, int n, offp_request *const req
             queue->device->submit(queue->stream, call_start, requests[i]);
     }
     queue->needs_host |= for_host;
+ if (timed)
+ offp_timing_end(&visit, offp_requests_bytes(n, requests));
     return failure_so_far(queue);
 }
 
 offp_status offp_enqueue_wait(offp_queue *queue, int n, offp_request *const requests[])
 {
     OFFP_TRY(admit(queue, n, requests, false));
+ offp_visit visit;
+ bool timed = offp_timing_begin(&visit, __func__, OFFP_CALL_BLOCKING);
     for (int i = 0; i < n; i++) {
         requests[i]->enqueued++;
         queue->needs_host |= needs_host(queue, requests[i]);
@@ -314,5 +346,7 @@ offp_status offp_enqueue_wait(offp_queue *queue, int n, offp_request *const requ
     }
     if (queue->needs_host)
         offp_progress_poll();
-    return failure_so_far(queue);
+ if (timed)
+ offp_timing_end(&visit, offp_requests_bytes(n, requests));
+ return failure_so_far(queue);
 }

@@ -213,3 +213,15 @@ offp_status offp_request_free(offp_request *request)
                                          "call offp_match_wait before freeing it");
     return offp_request_destroy(request);
 }
+
+int64_t offp_requests_bytes(int n, offp_request *const requests[])
+{
+    int64_t bytes[2] = {0};
+    for (int i = 0; i < n; i++) {
+        for (size_t m = 0; m < requests[i]->messages.count; m++) {
+            const offp_link *link = &requests[i]->messages.items[m]->link;
+            bytes[link->sends] += link->bytes;
+        }
+    }
+    return bytes[bytes[1] > bytes[0]];
+}

@@ -73,6 +73,9 @@ struct offp_request {
     offp_error error;
 };
 
+/* What they send, or receive if that is more. */
+int64_t offp_requests_bytes(int n, offp_request *const requests[]);
+
 /* Stops its links, and releases all that it holds. */
 offp_status offp_request_destroy(offp_request *request);
 

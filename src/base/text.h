@@ -1,0 +1,25 @@
+/* Users' text. */
+#ifndef OFFP_BASE_TEXT_H
+#define OFFP_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Returns the character at *text, or 0 at the end, and steps over it. A byte that is not part of
+ * valid UTF-8 is taken as Latin-1. */
+uint32_t offp_text_next(const char **text);
+
+/* Writes a character as UTF-8, and returns its length. */
+size_t offp_text_encode(uint32_t character, char bytes[4]);
+
+/* Copies `text` as valid UTF-8; false if only a part of it fits. */
+bool offp_text_copy(char *to, size_t size, const char *text);
+
+/* Without regard to case. */
+bool offp_text_ends_with(const char *text, size_t length, const char *ending);
+
+/* What follows the last slash. */
+const char *offp_path_leaf(const char *path);
+
+#endif

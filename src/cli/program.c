@@ -1,0 +1,54 @@
+#include "cli/program.h"
+
+#include "base/io.h"
+
+#include <errno.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static int try_path(const char *path)
+{
+    struct stat file;
+    if (stat(path, &file) != 0)
+        return errno;
+    return S_ISDIR(file.st_mode) ? EISDIR : access(path, X_OK) == 0 ? 0 : errno;
+}
+
+int offp_program_find(const char *name, char path[PATH_MAX])
+{
+    bool is_bare = *name && !strchr(name, '/');
+    const char *search = getenv("PATH") ? getenv("PATH") : "/usr/bin:/bin";
+    for (; is_bare && *search; search += strspn(search, ":")) {
+        int length = (int)strcspn(search, ":");
+        if (length > 0 && snprintf(path, PATH_MAX, "%.*s/%s", length, search, name) < PATH_MAX && try_path(path) == 0)
+            return 0;
+        search += length;
+    }
+    int cause = snprintf(path, PATH_MAX, "%s%s", is_bare ? "./" : "", name) < PATH_MAX ? try_path(path) : ENAMETOOLONG;
+    if (cause != 0)
+        offp_io_failure("run", name, cause);
+    return cause;
+}
+
+bool offp_program_is_static(const char *path)
+{
+    int descriptor;
+    ElfW(Ehdr) header;
+    if (offp_io_open_to_read(path, &descriptor) != OFFP_OK)
+        return false;
+    bool is_static = offp_io_read(descriptor, path, &header, sizeof header, 0) == OFFP_OK &&
+                     memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+                     header.e_phentsize == sizeof(ElfW(Phdr)) && header.e_phoff < INT32_MAX;
+    for (size_t i = 0; is_static && i < header.e_phnum; i++) {
+        ElfW(Phdr) segment;
+        is_static = offp_io_read(descriptor, path, &segment, sizeof segment,
+                                 (int64_t)(header.e_phoff + i * sizeof segment)) == OFFP_OK &&
+                    segment.p_type != PT_INTERP;
+    }
+    close(descriptor);
+    return is_static;
+}

@@ -1,0 +1,15 @@
+/* Looks at a program before it is run. */
+#ifndef OFFP_CLI_PROGRAM_H
+#define OFFP_CLI_PROGRAM_H
+
+#include <limits.h>
+#include <stdbool.h>
+
+/* Finds it on the path; or, as a launcher would, in the working directory. Returns 0, or an errno
+ * with this thread's last error set. */
+int offp_program_find(const char *name, char path[PATH_MAX]);
+
+/* Whether it is an ELF file that the dynamic loader, and so LD_PRELOAD, has no part in. */
+bool offp_program_is_static(const char *path);
+
+#endif

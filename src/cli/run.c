@@ -1,0 +1,249 @@
+/* offpath run: becomes the program, with the interception library loaded into it; or becomes the
+ * launcher, which starts this command again for each rank. */
+#include "base/error.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/program.h"
+#include "meter/protocol.h"
+#include "report/files.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <wordexp.h>
+
+static const char usage[] =
+    "Usage: offpath run [-n RANKS] [--report FILE]... -- PROGRAM [ARGUMENT]...\n"
+    "Runs an unmodified MPI program, and shows on standard error where its time went.\n"
+    "\n"
+    "  -n RANKS        start that many ranks with the MPI's launcher, or OFFPATH_LAUNCHER;\n"
+    "                  without it, put your own launcher first: srun offpath run -- PROGRAM\n"
+    "  --report FILE   also write the report to FILE: .json, .html, .csv, .txt, or\n"
+    "                  .talp.json for TALP-Pages\n"
+    "\n"
+    "The program's standard output and exit status pass through.\n";
+
+/* A launcher takes a lone colon for the start of another program, and may drop an empty word. So it
+ * gets each word behind this character, and --shielded says so. That and --set are between this command and itself. */
+#define SHIELD "+"
+
+enum { EXIT_NOT_RUNNABLE = 126, EXIT_NOT_FOUND = 127 };
+
+typedef struct {
+    long ranks; /* 0: no launcher */
+    bool help, shielded;
+    offp_paths reports;
+    char **program;
+} request;
+
+static offp_status parse_ranks(const char *text, long *ranks)
+{
+    char *end;
+    *ranks = strtol(text, &end, 10);
+    if (end == text || end[strspn(end, " \t\r\n")] || *ranks < 1 || *ranks > INT32_MAX)
+        return OFFP_FAIL(OFFP_ERR_ARG, "-n takes a number of ranks from 1 up, not \"%s\"", text);
+    return OFFP_OK;
+}
+
+static offp_status parse(int argc, char **argv, const char *directory, request *asked)
+{
+    static const struct option options[] = {{"report", required_argument, NULL, 'r'},
+                                            {"shielded", no_argument, NULL, 's'},
+{"set", required_argument, NULL, 'e'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    for (int option; (option = offp_next_option(argc, argv, "+:n:h", options)) != -1;) {
+        if (option == 'n' && strcmp(optarg, "p") == 0 && optind < argc) /* -np, from habit */
+            OFFP_TRY(parse_ranks(argv[optind++], &asked->ranks));
+        else if (option == 'n')
+            OFFP_TRY(parse_ranks(optarg, &asked->ranks));
+        else if (option == 'r')
+            OFFP_TRY(offp_paths_add(&asked->reports, directory, optarg));
+        else if (option == 'e' && putenv(optarg) != 0)
+ return OFFP_FAIL_NOMEM();
+ else if (option == '?')
+            return OFFP_ERR_ARG;
+        asked->help |= option == 'h';
+        asked->shielded |= option == 's';
+    }
+    asked->program = argv + optind;
+    for (char **word = asked->program; *word && asked->shielded; word++)
+        *word += **word == *SHIELD;
+    if (!asked->program[0] && !asked->help)
+        return OFFP_FAIL(OFFP_ERR_ARG, "there is no program to run; see offpath run --help");
+    return OFFP_OK;
+}
+
+__attribute__((format(printf, 2, 3))) static offp_status set_variable(const char *name, const char *format, ...)
+{
+    char *value;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&value, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return OFFP_FAIL_NOMEM();
+    int failed = setenv(name, value, true);
+    free(value);
+    return failed ? OFFP_FAIL_NOMEM() : OFFP_OK;
+}
+
+static offp_status put_in_front(const char *name, const char *entry)
+{
+    const char *old = getenv(name);
+    return old && *old ? set_variable(name, "%s:%s", entry, old) : set_variable(name, "%s", entry);
+}
+
+/* As absolute paths, since a wrapper script may change the directory. */
+static offp_status pass_on_reports(const offp_paths *reports)
+{
+    if (reports->count > 0)
+        unsetenv("OFFPATH_REPORT");
+    for (size_t i = reports->count; i-- > 0;) {
+        offp_paths parts = {0};
+        bool whole = offp_paths_add_list(&parts, "", reports->items[i]) == OFFP_OK && parts.count == 1;
+        offp_paths_free(&parts);
+        if (!whole)
+            return OFFP_FAIL(OFFP_ERR_ARG, "\"%s\" looks like a list; give --report once for each file", reports->items[i]);
+        OFFP_TRY(put_in_front("OFFPATH_REPORT", reports->items[i]));
+    }
+    return OFFP_OK;
+}
+
+static offp_status find_self(char path[PATH_MAX])
+{
+    return realpath("/proc/self/exe", path) ? OFFP_OK : offp_io_failure("find", "/proc/self/exe", errno);
+}
+
+static offp_status preload(void)
+{
+    char self[PATH_MAX], path[PATH_MAX + sizeof OFFP_INTERCEPT_LIBRARY], library[PATH_MAX];
+    OFFP_TRY(find_self(self));
+    snprintf(path, sizeof path, "%.*s" OFFP_INTERCEPT_LIBRARY, (int)(offp_path_leaf(self) - self), self);
+    if (!realpath(path, library))
+        return offp_io_failure("find", path, errno);
+    /* LD_PRELOAD is split at blanks, and LD_LIBRARY_PATH is not. */
+    const char *entry = library;
+    if (strchr(library, ':'))
+        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "cannot preload %s: its path holds a colon", library);
+    if (strchr(library, ' ')) {
+        entry = offp_path_leaf(library);
+        library[entry - library - 1] = '\0';
+        OFFP_TRY(put_in_front("LD_LIBRARY_PATH", library));
+    }
+    OFFP_TRY(put_in_front("LD_PRELOAD", entry));
+    /* AddressSanitizer insists on being first, which only matters to libraries that define malloc. */
+    OFFP_TRY(put_in_front("ASAN_OPTIONS", "verify_asan_link_order=0"));
+    return set_variable(OFFP_RUN_VARIABLE, "%ld", (long)getpid());
+}
+
+static offp_status split_launcher(const char *text, wordexp_t *words)
+{
+    if (!text) {
+        static char *own[] = {OFFP_MPI_LAUNCHER, NULL};
+        *words = (wordexp_t){.we_wordc = 1, .we_wordv = own};
+    } else if (wordexp(text, words, WRDE_NOCMD) != 0 || words->we_wordc == 0) {
+        return OFFP_FAIL(OFFP_ERR_ARG,
+                         "OFFPATH_LAUNCHER=\"%.200s\" is not one command; check its quotes, and leave out | & ; < > and $(",
+                         text);
+    }
+    return OFFP_OK;
+}
+
+typedef OFFP_ARRAY(char *) command;
+
+__attribute__((format(printf, 2, 3))) static bool add_word(command *words, const char *format, ...)
+{
+    char *word;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&word, format, arguments);
+    va_end(arguments);
+    return length >= 0 && OFFP_PUSH(*words, word);
+}
+
+/* Open MPI passes no variable on to other nodes, so the settings travel in the command. */
+static offp_status compose(const request *asked, const char *launcher, command *words)
+{
+    wordexp_t first;
+    char self[PATH_MAX];
+    OFFP_TRY(find_self(self));
+    OFFP_TRY(split_launcher(launcher, &first));
+    bool added = true;
+    for (size_t i = 0; i < first.we_wordc; i++)
+        added &= add_word(words, "%s", first.we_wordv[i]);
+    added &= add_word(words, "-n") && add_word(words, "%ld", asked->ranks) && add_word(words, "%s", self) &&
+             add_word(words, "run") && add_word(words, "--shielded");
+    for (char **entry = environ; *entry; entry++)
+        if (strncmp(*entry, "OFFPATH_", strlen("OFFPATH_")) == 0 ||
+            strncmp(*entry, "TALP_OUTPUT_FORMAT=", strlen("TALP_OUTPUT_FORMAT=")) == 0)
+            added &= add_word(words, "--set=%s", *entry);
+    added &= add_word(words, "--");
+    for (char **word = asked->program; *word; word++)
+        added &= add_word(words, SHIELD "%s", *word);
+    return added && OFFP_PUSH(*words, NULL) ? OFFP_OK : OFFP_FAIL_NOMEM();
+}
+
+static int fail_to_run(int cause)
+{
+    return offp_complain(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_RUNNABLE);
+}
+
+static int become(const char *file, char *const words[])
+{
+    execvp(file, words);
+    int cause = errno;
+    offp_io_failure("run", file, cause);
+    return fail_to_run(cause);
+}
+
+/* Under a launcher every rank is here, and would say the same and probe the same files. */
+static bool speaks_for_the_job(void)
+{
+    static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        if (getenv(names[i]))
+            return strcmp(getenv(names[i]), "0") == 0;
+    return true;
+}
+
+static offp_status prepare_reports(request *asked, const char *directory, const offp_settings *settings)
+{
+    if (asked->reports.count == 0 && settings->report)
+        OFFP_TRY(offp_paths_add_list(&asked->reports, directory, settings->report));
+    OFFP_TRY(pass_on_reports(&asked->reports));
+    if (asked->ranks == 0 && !speaks_for_the_job())
+        return OFFP_OK;
+    OFFP_TRY(offp_paths_check(&asked->reports));
+    offp_paths_clear(&asked->reports);
+    return OFFP_OK;
+}
+
+int offp_command_run(int argc, char **argv)
+{
+    static request asked;
+    static command words;
+    char directory[PATH_MAX];
+    offp_settings settings;
+    if (!getcwd(directory, sizeof directory))
+        directory[0] = '\0';
+    if (parse(argc, argv, directory, &asked) != OFFP_OK || offp_settings_load(&settings) != OFFP_OK)
+        return offp_complain(OFFP_EXIT_USAGE);
+    if (asked.help)
+        return fputs(usage, stdout) < 0;
+
+    char program[PATH_MAX];
+    int cause = offp_program_find(asked.program[0], program);
+    if (cause != 0)
+        return fail_to_run(cause);
+    if (asked.ranks == 0 && speaks_for_the_job() && offp_program_is_static(program))
+        offp_warn("%s is linked statically, so its calls cannot be seen and there will be no report", program);
+    if (prepare_reports(&asked, directory, &settings) != OFFP_OK ||
+        (asked.ranks > 0 ? compose(&asked, settings.launcher, &words) : preload()) != OFFP_OK)
+        return offp_complain(OFFP_EXIT_FAILURE);
+    return asked.ranks > 0 ? become(words.items[0], words.items) : become(program, asked.program);
+}

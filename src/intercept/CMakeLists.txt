@@ -1,0 +1,30 @@
+find_package(Python3 3.6 REQUIRED COMPONENTS Interpreter)
+
+# The types of the entry points are those of this MPI's own header.
+set(generated entries.c other_tool.c timed_calls.c mpi_table.h)
+list(TRANSFORM MPI_C_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE mpi_flags)
+file(CONFIGURE OUTPUT mpi_header.c CONTENT "#include <mpi.h>\n")
+add_custom_command(OUTPUT ${generated} BYPRODUCTS mpi_header.i
+  COMMAND ${CMAKE_C_COMPILER} -std=c17 -E -P ${mpi_flags} mpi_header.c -o mpi_header.i
+  COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/generate.py
+          ${CMAKE_CURRENT_SOURCE_DIR}/functions.txt mpi_header.i .
+  DEPENDS generate.py functions.txt VERBATIM)
+add_custom_target(offpath-mpi-table DEPENDS ${generated})
+
+add_library(offpath-mpi SHARED ${generated}
+  chain.c gomp.c gomp_runtime.c job.c modules.c ompt.c outcome.c pcontrol.c process.c ranks.c
+  ../meter/link.c ../meter/meter.c ../meter/openmp.c)
+add_library(offpath::mpi ALIAS offpath-mpi)
+add_dependencies(offpath-mpi offpath-mpi-table offpath-reporter)
+target_include_directories(offpath-mpi PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_definitions(offpath-mpi PRIVATE OFFP_REPORTER="offpath/offpath-reporter")
+# With -fexceptions a call is left properly when an error handler throws through it.
+target_compile_options(offpath-mpi PRIVATE -fexceptions -Wno-deprecated-declarations)
+target_link_libraries(offpath-mpi PRIVATE offpath-meter MPI::MPI_C ${CMAKE_DL_LIBS})
+# It defines every MPI function itself, so the linker would think that it needs no MPI.
+set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/intercept.map)
+target_link_options(offpath-mpi
+  PRIVATE LINKER:--version-script=${version_script} LINKER:-z,nodelete LINKER:--no-as-needed
+  INTERFACE LINKER:--no-as-needed)
+set_target_properties(offpath-mpi PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${version_script} EXPORT_NAME mpi)

@@ -1,0 +1,81 @@
+#include "intercept/chain.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "intercept/modules.h"
+#include "intercept/process.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+offp_mpi_table offp_mpi_chain, offp_mpi_real, offp_mpi_behind;
+atomic_bool offp_chain_built;
+OFFP_THREAD_LOCAL offp_entry_state offp_entry;
+
+#ifdef OPEN_MPI
+static const bool built_on_open_mpi = true;
+#else
+static const bool built_on_open_mpi = false;
+#endif
+
+/* Handles are addresses in Open MPI and integers in MPICH and its kin, so nothing can be passed on. */
+static void refuse_another_mpi(void)
+{
+    offp_modules modules = offp_modules_list();
+    for (size_t i = 0; i < modules.count; i++) {
+        const char *path = modules.items[i].path;
+        if (strncmp(offp_path_leaf(path), "libmpi", strlen("libmpi")) != 0 ||
+            !offp_module_symbol(path, "PMPI_Init") ||
+            (offp_module_symbol(path, "ompi_mpi_comm_world") != NULL) == built_on_open_mpi)
+            continue;
+        offp_error_format("this program was built on another MPI: it uses %s (%s), but Offpath was "
+                          "built on %s; build Offpath with -DMPI_C_COMPILER set to the program's mpicc",
+                          built_on_open_mpi ? "MPICH or its kin" : "Open MPI", path,
+                          built_on_open_mpi ? "Open MPI" : "MPICH");
+        offp_process_refuse();
+    }
+    free(modules.items);
+}
+
+static void missing(void)
+{
+    offp_error_format("the program called a function that mpi.h declares but the MPI library lacks");
+    offp_process_refuse();
+}
+
+/* Returns whether the two differ. */
+static bool resolve(const char *pmpi_name, void *real, void *behind)
+{
+    void *found[] = {dlsym(RTLD_NEXT, pmpi_name), dlsym(RTLD_NEXT, pmpi_name + 1)};
+    void (*fallback)(void) = missing;
+    memcpy(real, found[0] ? (void *)&found[0] : &fallback, sizeof found[0]);
+    memcpy(behind, found[1] ? &found[1] : real, sizeof found[1]);
+    return found[0] && found[1] && found[0] != found[1] && !offp_same_module(found[0], found[1]);
+}
+
+static void build(void)
+{
+    refuse_another_mpi();
+    bool another_tool = false;
+#define RESOLVE(name) another_tool |= resolve("PMPI_" #name, &offp_mpi_real.name, &offp_mpi_behind.name);
+    OFFP_MPI_FUNCTIONS(RESOLVE)
+
+    /* From the MPI outwards. */
+    offp_mpi_chain = offp_mpi_real;
+    if (another_tool)
+        offp_link_other_tool(&offp_mpi_chain);
+    if (offp_process_settings()->report) {
+        offp_link_timed_calls(&offp_mpi_chain);
+        offp_link_pcontrol(&offp_mpi_chain);
+        offp_link_job(&offp_mpi_chain);
+    }
+    atomic_store(&offp_chain_built, true);
+}
+
+void offp_chain_build(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, build);
+}

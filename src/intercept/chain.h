@@ -1,0 +1,58 @@
+/* The way from an MPI call of the program, through the features that are on, to the real MPI.
+ *
+ * The library defines both MPI_X and PMPI_X, since Fortran bindings call the latter. An entry point
+ * calls offp_mpi_chain. A feature is a function that copies that table as its `next`, and puts its
+ * own functions in place of those that it cares for; one that is off is not in the way at all. */
+#ifndef OFFP_INTERCEPT_CHAIN_H
+#define OFFP_INTERCEPT_CHAIN_H
+
+#include "meter/meter.h"
+#include "mpi_table.h"
+
+extern offp_mpi_table offp_mpi_chain;
+extern offp_mpi_table offp_mpi_real;   /* the PMPI_X behind this library */
+extern offp_mpi_table offp_mpi_behind; /* the MPI_X behind it, which may be another tool's */
+
+/* The features. */
+void offp_link_other_tool(offp_mpi_table *chain);
+void offp_link_timed_calls(offp_mpi_table *chain);
+void offp_link_job(offp_mpi_table *chain);
+void offp_link_pcontrol(offp_mpi_table *chain);
+
+extern atomic_bool offp_chain_built;
+void offp_chain_build(void) __attribute__((cold));
+
+/* At the first call, because Python loads its MPI late. */
+static inline void offp_chain_require(void)
+{
+    if (!atomic_load_explicit(&offp_chain_built, memory_order_acquire))
+        offp_chain_build();
+}
+
+/* The call that this thread is in. */
+typedef struct {
+    offp_caller caller;
+    bool by_pmpi;
+} offp_entry_state;
+
+extern OFFP_THREAD_LOCAL offp_entry_state offp_entry;
+
+/* MPI-IO, other tools and callbacks call MPI from inside a call; that passes by the features. */
+static inline bool offp_entry_is_nested(void)
+{
+    return __builtin_expect(offp_entry.caller.address != NULL, 0);
+}
+
+static inline void offp_entry_leave(const bool *unused)
+{
+    (void)unused;
+    offp_entry.caller.address = NULL;
+}
+
+/* Holds to the end of the block, also if an error handler throws a C++ exception through it. */
+#define OFFP_ENTER(through_pmpi)                                                                   \
+    offp_chain_require();                                                                          \
+    offp_entry = (offp_entry_state){OFFP_CALLER(), through_pmpi};                                  \
+    bool entered __attribute__((cleanup(offp_entry_leave), unused)) = true
+
+#endif

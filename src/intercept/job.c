@@ -1,0 +1,173 @@
+/* The meter's adapter for the start and the end of an MPI job. */
+#include "base/error.h"
+#include "base/text.h"
+#include "intercept/process.h"
+#include "intercept/ranks.h"
+#include "meter/link.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* MPI_Init has just brought the ranks together, so this is long. */
+static const double PATIENCE = 60;
+
+static offp_mpi_table next;
+static offp_ranks ranks;
+static bool measuring;
+static double without_core_at_start;
+
+static void name_mpi(offp_briefing *briefing)
+{
+    static char text[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length;
+    offp_mpi_real.Get_library_version(text, &length);
+    text[strcspn(text, ",\n")] = '\0';
+    for (char *tab; (tab = strchr(text, '\t'));)
+        *tab = ' ';
+    offp_text_copy(briefing->mpi, sizeof briefing->mpi, text);
+}
+
+static void *require(void *memory)
+{
+    if (!memory) {
+        (void)OFFP_FAIL_NOMEM();
+        offp_process_refuse();
+    }
+    return memory;
+}
+
+/* Rank 0's settings hold for all. On the other nodes a reporter is needed only if the job dies. */
+static offp_status start_reporter(const offp_contact contacts[])
+{
+    static offp_briefing briefing;
+    offp_process_brief(&briefing);
+    name_mpi(&briefing);
+    offp_mpi_real.Bcast(&briefing, sizeof briefing, MPI_BYTE, 0, ranks.leaders);
+    briefing.uses_mpi = true;
+    briefing.ranks = ranks.size;
+    offp_mpi_real.Comm_size(ranks.leaders, &briefing.nodes);
+    offp_mpi_real.Comm_rank(ranks.leaders, &briefing.node);
+    return offp_reporter_start(&briefing, contacts, (size_t)ranks.node_size);
+}
+
+/* Collective. Better to stop now than to learn after the run that there is no report. */
+static void start_reporters(const offp_contact *own)
+{
+    offp_contact *contacts =
+        ranks.node_rank == 0 ? require(calloc((size_t)ranks.node_size, sizeof *own)) : NULL;
+    offp_mpi_real.Gather(own, sizeof *own, MPI_BYTE, contacts, sizeof *own, MPI_BYTE, 0, ranks.node);
+    offp_status status = contacts ? start_reporter(contacts) : OFFP_OK;
+    free(contacts);
+    bool refused = ranks.rank == 0 && status != OFFP_OK;
+    if (refused)
+        fprintf(stderr, "offpath: %s\n", offp_last_error());
+    if (offp_ranks_largest(&ranks, refused) > 0) {
+        offp_reporter_take_leave(OFFP_FATE_FINISHED, 0);
+        offp_mpi_real.Finalize();
+        _Exit(EXIT_FAILURE);
+    }
+}
+
+static void begin_job(void)
+{
+    /* A spawned job would write over its parent's report. */
+    MPI_Comm parent;
+    offp_mpi_real.Comm_get_parent(&parent);
+    if (parent != MPI_COMM_NULL || !OFFP_TIMING.on) {
+        OFFP_TIMING.on = false;
+        return;
+    }
+    const offp_settings *settings = offp_process_settings();
+    if (offp_ranks_open(&ranks, settings->node_size,
+                        settings->timeout > 0 ? settings->timeout : PATIENCE) != OFFP_OK)
+        offp_process_refuse();
+    if (ranks.rank == 0)
+        offp_settings_warn_unknown();
+
+    offp_contact contact;
+    offp_ledger *ledger = require(offp_reporter_offer(&contact));
+    ledger->rank = ranks.rank;
+    ledger->call_cost = offp_meter_calibrate();
+    start_reporters(&contact);
+    offp_reporter_withdraw(&contact);
+
+    int level;
+    offp_mpi_real.Query_thread(&level);
+    without_core_at_start = offp_meter_seconds_without_core();
+    offp_process_join_job();
+    measuring = true;
+    offp_mpi_real.Barrier(ranks.all);
+    offp_meter_restart(ledger, level == MPI_THREAD_MULTIPLE);
+}
+
+static int init(int *argc, char ***argv)
+{
+    int result = next.Init(argc, argv);
+    if (result == MPI_SUCCESS)
+        begin_job();
+    return result;
+}
+
+static int init_thread(int *argc, char ***argv, int required, int *provided)
+{
+    int result = next.Init_thread(argc, argv, required, provided);
+    if (result == MPI_SUCCESS)
+        begin_job();
+    return result;
+}
+
+/* Each rank is in MPI_Finalize until the last has come. */
+static void end_job(uint64_t arrived)
+{
+    const offp_ledger *ledger = offp_meter_ledger;
+    double period = offp_ticker_period(&ledger->ticker);
+    double without_core = offp_meter_seconds_without_core() - without_core_at_start;
+    double elapsed = (double)(arrived - ledger->origin) * period;
+    double early = offp_ranks_largest(&ranks, elapsed) - elapsed;
+
+    offp_profile own, job;
+    if (offp_profile_take(ledger, period, arrived + (uint64_t)(early / period), &own) == OFFP_OK) {
+        own.ranks.items[0].fate = OFFP_FATE_FINISHED;
+        own.ranks.items[0].without_core = without_core;
+    }
+    offp_ranks_reduce(&ranks, &own, &job);
+    if (ranks.rank == 0)
+        offp_reporter_deliver(&job);
+    offp_profile_free(&own);
+    offp_profile_free(&job);
+    offp_ranks_close(&ranks);
+    offp_reporter_take_leave(OFFP_FATE_FINISHED, 0);
+}
+
+static int finalize(void)
+{
+    if (measuring && OFFP_TIMING.on) {
+        offp_visit visit = {.kind = OFFP_CALL_IDLE};
+        offp_meter_enter(&visit, "MPI_Finalize", offp_entry.caller);
+        end_job(visit.since);
+        offp_meter_leave(&visit);
+        measuring = false;
+    }
+    int result = next.Finalize();
+    offp_reporter_await();
+    return result;
+}
+
+static int abort_job(MPI_Comm comm, int code)
+{
+    if (measuring) {
+        offp_meter_enter(&(offp_visit){.kind = OFFP_CALL_IDLE}, "MPI_Abort", offp_entry.caller);
+        offp_reporter_take_leave(OFFP_FATE_ABORTED, code);
+    }
+    return next.Abort(comm, code);
+}
+
+void offp_link_job(offp_mpi_table *chain)
+{
+    next = *chain;
+    chain->Init = init;
+    chain->Init_thread = init_thread;
+    chain->Finalize = finalize;
+    chain->Abort = abort_job;
+}

@@ -1,0 +1,152 @@
+#include "intercept/process.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/numbers.h"
+#include "base/text.h"
+#include "intercept/modules.h"
+#include "meter/link.h"
+#include "meter/meter.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static offp_settings settings;
+static offp_error failure;
+static char directory[PATH_MAX], files[OFFP_FILE_LIST_MAX];
+static bool in_job;
+
+/* Wrapper scripts, launchers and a program's own children inherit the library too. */
+static enum { PRELOADED, RUN_ITSELF, BELOW_RUN } origin;
+
+void offp_process_refuse(void)
+{
+    fprintf(stderr, "offpath: %s\n", offp_last_error());
+    _exit(EXIT_FAILURE);
+}
+
+void offp_process_brief(offp_briefing *briefing)
+{
+    memset(briefing, 0, sizeof *briefing);
+    briefing->id = offp_mix((uint64_t)getpid(), (uint64_t)(offp_now() * 1e9));
+    briefing->ranks = briefing->nodes = 1;
+    briefing->show = settings.show;
+    snprintf(briefing->version, sizeof briefing->version, "%s", offp_version());
+    offp_text_copy(briefing->program, sizeof briefing->program, program_invocation_short_name);
+    memcpy(briefing->directory, directory, sizeof directory);
+    memcpy(briefing->files, files, sizeof files);
+}
+
+void offp_process_join_job(void)
+{
+    in_job = true;
+}
+
+static void report_without_mpi(void)
+{
+    offp_ledger *ledger = offp_meter_ledger;
+    struct rusage children = {0};
+    getrusage(RUSAGE_CHILDREN, &children);
+    bool was_parent = children.ru_minflt > 0;
+    bool has_news = ledger->teams > 0 || ledger->site_count > 1;
+    for (int i = 0; i < ledger->region_count; i++)
+        has_news |= !ledger->regions[i].hidden;
+    if (origin == BELOW_RUN || !(has_news || (origin == RUN_ITSELF && !was_parent)))
+        return;
+
+    static offp_briefing briefing;
+    offp_profile profile;
+    uint64_t now = offp_meter_now();
+    offp_process_brief(&briefing);
+    briefing.yields = origin == RUN_ITSELF && was_parent;
+    ledger->call_cost = offp_meter_calibrate();
+    ledger->fate = OFFP_FATE_FINISHED;
+    if (offp_profile_take(ledger, offp_ticker_period(&ledger->ticker), now, &profile) != OFFP_OK ||
+        offp_reporter_start(&briefing, NULL, 0) != OFFP_OK) {
+        offp_warn("there is no report: %s", offp_last_error());
+    } else {
+        offp_profile_close_node(&profile);
+        offp_reporter_deliver(&profile);
+        offp_reporter_await();
+    }
+    offp_profile_free(&profile);
+}
+
+/* Registered before main, so it runs after the handlers and destructors that may call MPI_Finalize. */
+static void at_exit(int status, void *unused)
+{
+    (void)unused;
+    if (!OFFP_TIMING.on)
+        return;
+    /* Once one rank has gone, the launcher may kill the others before they have flushed. */
+    if (ftrylockfile(stdout) == 0) {
+        fflush(stdout);
+        funlockfile(stdout);
+    }
+    if (in_job)
+        offp_reporter_take_leave(OFFP_FATE_EXITED, status & 0xff);
+    else
+        report_without_mpi();
+}
+
+static void after_fork(void)
+{
+    offp_reporter_disown();
+    offp_meter_disown();
+}
+
+static void warn_if_bypassed(void)
+{
+    const void *first = dlsym(RTLD_DEFAULT, "PMPI_Init");
+    if (first && !offp_same_module(first, &settings))
+        offp_warn("the program's MPI comes before liboffpath-mpi, which therefore sees no call; link "
+                  "-loffpath-mpi before MPI's libraries, and MPI as a shared library");
+}
+
+static offp_status load(void)
+{
+    OFFP_TRY(offp_settings_load(&settings));
+    if (!settings.report)
+        return OFFP_OK;
+    if (strlen(settings.report) >= sizeof files)
+        return OFFP_FAIL(OFFP_ERR_ARG, "OFFPATH_REPORT is longer than %zu bytes", sizeof files - 1);
+    memcpy(files, settings.report, strlen(settings.report));
+    if (!getcwd(directory, sizeof directory))
+        directory[0] = '\0';
+    const char *run = getenv(OFFP_RUN_VARIABLE);
+    origin = !run ? PRELOADED : strtol(run, NULL, 10) == getpid() ? RUN_ITSELF : BELOW_RUN;
+
+    OFFP_TRY(offp_meter_start(!settings.system_clock));
+    warn_if_bypassed();
+    pthread_atfork(NULL, NULL, after_fork);
+    on_exit(at_exit, NULL);
+    return OFFP_OK;
+}
+
+/* A bad setting must not end every shell that inherits the library, so it waits for MPI. */
+static void start(void)
+{
+    int saved = errno;
+    offp_error_keep(&failure, load());
+    errno = saved;
+}
+
+__attribute__((constructor)) void offp_process_start(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start);
+}
+
+const offp_settings *offp_process_settings(void)
+{
+    offp_process_start();
+    if (offp_error_raise(&failure) != OFFP_OK)
+        offp_process_refuse();
+    return &settings;
+}

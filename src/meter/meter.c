@@ -1,0 +1,238 @@
+#include "meter/meter.h"
+
+#include "base/error.h"
+#include "meter/regions.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { SPINS_BEFORE_YIELD = 64, CALIBRATION_ROUNDS = 8, CALLS_A_ROUND = 64 };
+
+offp_ledger *offp_meter_ledger;
+OFFP_THREAD_LOCAL bool offp_meter_muted;
+
+static bool shared_by_threads = true;
+static atomic_bool calls_locked, sites_locked, regions_locked;
+
+__attribute__((cold, noinline)) static void contend(atomic_bool *locked)
+{
+    for (int spins = 1; atomic_load_explicit(locked, memory_order_relaxed) ||
+                        atomic_exchange_explicit(locked, true, memory_order_acquire);
+         spins++)
+        if (spins % SPINS_BEFORE_YIELD == 0)
+            sched_yield();
+}
+
+/* A mutex would cost as much as all the rest of a call. */
+static inline void lock(atomic_bool *locked)
+{
+    if (atomic_exchange_explicit(locked, true, memory_order_acquire))
+        contend(locked);
+}
+
+static inline void unlock(atomic_bool *locked)
+{
+    atomic_store_explicit(locked, false, memory_order_release);
+}
+
+__attribute__((cold, noinline)) static int add_site(const char *name, offp_call_kind kind,
+                                                    offp_caller caller)
+{
+    lock(&sites_locked);
+    int site = offp_sites_add(offp_meter_ledger, caller, name, kind);
+    unlock(&sites_locked);
+    return site;
+}
+
+static inline int find_site(const char *name, offp_call_kind kind, offp_caller caller)
+{
+    int site = offp_sites_find(offp_meter_ledger, caller, name);
+    return __builtin_expect(site != 0, 1) ? site : add_site(name, kind, caller);
+}
+
+static inline void enter(offp_visit *visit)
+{
+    offp_ledger *ledger = offp_meter_ledger;
+    bool locks = shared_by_threads;
+    if (locks)
+        lock(&calls_locked);
+    offp_ledger_enter(ledger, visit, offp_ticks(&ledger->ticker));
+    if (locks)
+        unlock(&calls_locked);
+}
+
+void offp_meter_enter(offp_visit *visit, const char *name, offp_caller caller)
+{
+    visit->site = find_site(name, visit->kind, caller);
+    enter(visit);
+}
+
+void offp_meter_leave(offp_visit *visit)
+{
+    offp_ledger *ledger = offp_meter_ledger;
+    bool locks = shared_by_threads;
+    if (locks)
+        lock(&calls_locked);
+    offp_ledger_leave(ledger, visit, offp_ticks(&ledger->ticker));
+    if (locks)
+        unlock(&calls_locked);
+}
+
+offp_status offp_meter_begin_region(const char *name, bool hidden)
+{
+    if (!name)
+        return OFFP_FAIL(OFFP_ERR_ARG, "the region's name is NULL");
+    offp_status status = OFFP_OK;
+    lock(&regions_locked);
+    offp_ledger_region *region = offp_regions_find(offp_meter_ledger, name);
+    if (!region && (status = offp_regions_add(offp_meter_ledger, name, &region)) == OFFP_OK)
+        region->hidden = hidden;
+    if (status == OFFP_OK) {
+        region->hidden &= hidden;
+        offp_regions_begin(offp_meter_ledger, region, offp_meter_now());
+    }
+    unlock(&regions_locked);
+    return status;
+}
+
+offp_status offp_meter_end_region(const char *name, bool reveal)
+{
+    if (!name)
+        return OFFP_FAIL(OFFP_ERR_ARG, "the region's name is NULL");
+    lock(&regions_locked);
+    offp_ledger_region *region = offp_regions_find(offp_meter_ledger, name);
+    bool open = region && region->depth > 0;
+    if (open) {
+        offp_regions_end(offp_meter_ledger, region, offp_meter_now());
+        region->hidden &= !reveal;
+    }
+    unlock(&regions_locked);
+    return open ? OFFP_OK : OFFP_FAIL(OFFP_ERR_STATE, "the region \"%.255s\" is not open", name);
+}
+
+static offp_status begin_region(const char *name)
+{
+    return offp_meter_begin_region(name, false);
+}
+
+static offp_status end_region(const char *name)
+{
+    return offp_meter_end_region(name, true);
+}
+
+static void read_region(const char *name, offp_usage *usage)
+{
+    offp_ledger *ledger = offp_meter_ledger;
+    double period = offp_ticker_period(&ledger->ticker);
+    bool whole = !name || strcasecmp(name, OFFP_GLOBAL_REGION) == 0;
+    lock(&regions_locked);
+    const offp_ledger_region *region = whole ? NULL : offp_regions_find(ledger, name);
+    *usage = whole || region ? offp_regions_usage(ledger, region, period, offp_meter_now())
+                             : (offp_usage){0};
+ unlock(&regions_locked);
+}
+
+static int find_own_site(const char *name, offp_call_kind kind)
+{
+    return find_site(name, kind, OFFP_CALLER());
+}
+
+static bool mute(bool muted)
+{
+    bool before = offp_meter_muted;
+    offp_meter_muted = muted;
+    return before;
+}
+
+offp_timing_hooks OFFP_TIMING = {
+    .find_site = find_own_site,
+    .enter = enter,
+    .leave = offp_meter_leave,
+    .mute = mute,
+    .begin_region = begin_region,
+    .end_region = end_region,
+    .read_region = read_region,
+    .last_error = offp_last_error,
+};
+
+static offp_ledger *map_private(void *at)
+{
+    void *memory = mmap(at, sizeof(offp_ledger), PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | (at ? MAP_FIXED : 0), -1, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static void open_ledger(offp_ledger *ledger, offp_ticker ticker)
+{
+    gethostname(ledger->host, sizeof ledger->host - 1);
+    sched_getaffinity(0, sizeof ledger->cpus, &ledger->cpus);
+    double period = offp_ticker_period(&ticker);
+    offp_ledger_open(ledger, ticker, period, offp_ticks(&ticker));
+}
+
+offp_status offp_meter_start(bool allow_counter)
+{
+    offp_meter_ledger = map_private(NULL);
+    if (!offp_meter_ledger)
+        return OFFP_FAIL_NOMEM();
+    open_ledger(offp_meter_ledger, offp_ticker_start(allow_counter));
+    OFFP_TIMING.on = true;
+    return OFFP_OK;
+}
+
+/* The old ledger stays, in case another thread is still looking at it. */
+void offp_meter_restart(offp_ledger *ledger, bool threaded)
+{
+    lock(&regions_locked);
+    open_ledger(ledger, offp_meter_ledger->ticker);
+    offp_regions_carry(ledger, offp_meter_ledger);
+    offp_meter_ledger = ledger;
+    shared_by_threads = threaded;
+    unlock(&regions_locked);
+}
+
+void offp_meter_disown(void)
+{
+    OFFP_TIMING.on = false;
+    calls_locked = sites_locked = regions_locked = false;
+    if (map_private(offp_meter_ledger))
+        offp_ledger_open(offp_meter_ledger, (offp_ticker){0}, 1e-9, offp_system_nanoseconds());
+}
+
+/* On a ledger of its own, so that nothing shows in the real one. */
+double offp_meter_calibrate(void)
+{
+    offp_ledger *scratch = map_private(NULL);
+    if (!scratch)
+        return 0;
+    open_ledger(scratch, offp_meter_ledger->ticker);
+    offp_sites_add(scratch, (offp_caller){0}, __func__, OFFP_CALL_LOCAL);
+    uint64_t least = UINT64_MAX;
+    for (int round = 0; round < CALIBRATION_ROUNDS; round++) {
+        uint64_t began = offp_meter_now();
+        for (int i = 0; i < CALLS_A_ROUND; i++) {
+            offp_visit visit = {.site = offp_sites_find(scratch, (offp_caller){0}, __func__)};
+            offp_ledger_enter(scratch, &visit, offp_meter_now());
+            offp_ledger_leave(scratch, &visit, offp_meter_now());
+        }
+        uint64_t ticks = offp_meter_now() - began;
+        least = ticks < least ? ticks : least;
+    }
+    munmap(scratch, sizeof *scratch);
+    return (double)least * offp_ticker_period(&offp_meter_ledger->ticker) / CALLS_A_ROUND;
+}
+
+double offp_meter_seconds_without_core(void)
+{
+    char line[128], *second = NULL;
+    FILE *file = fopen("/proc/thread-self/schedstat", "re");
+    if (!file)
+        return 0;
+    if (fgets(line, sizeof line, file))
+        strtoull(line, &second, 10);
+    fclose(file);
+    return second ? 1e-9 * (double)strtoull(second, NULL, 10) : 0;
+}

@@ -1,0 +1,44 @@
+/* This process's meter: its ledger, and the locks that let threads share it. */
+#ifndef OFFP_METER_METER_H
+#define OFFP_METER_METER_H
+
+#include "meter/sites.h"
+
+/* The interception library is there from the start, so this costs no call. */
+#define OFFP_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+extern offp_ledger *offp_meter_ledger;
+
+/* Whether this thread's calls are left out, being Offpath's own. */
+extern OFFP_THREAD_LOCAL bool offp_meter_muted;
+
+/* Begins to measure, in memory of this process alone. */
+offp_status offp_meter_start(bool allow_counter);
+
+/* Begins anew in `ledger`, which is zeroed and stays mapped. Unless `threaded`, one thread at a
+ * time is in a call from now on. */
+void offp_meter_restart(offp_ledger *ledger, bool threaded);
+
+/* In the child of a fork, which must not write to its parent's ledger. */
+void offp_meter_disown(void);
+
+static inline uint64_t offp_meter_now(void)
+{
+    return offp_ticks(&offp_meter_ledger->ticker);
+}
+
+/* `visit` is zeroed but for its kind. `name` is a string constant. */
+void offp_meter_enter(offp_visit *visit, const char *name, offp_caller caller);
+void offp_meter_leave(offp_visit *visit);
+
+/* Seconds that the meter adds to a call. */
+double offp_meter_calibrate(void);
+
+/* For how long this thread has had to wait for a core so far; 0 if unknown. */
+double offp_meter_seconds_without_core(void);
+
+/* A hidden region is left out of the report until it ends with `reveal`. */
+offp_status offp_meter_begin_region(const char *name, bool hidden);
+offp_status offp_meter_end_region(const char *name, bool reveal);
+
+#endif

@@ -1,0 +1,95 @@
+/* The ledgers of some ranks, boiled down so that they merge. Only `ranks` and `nodes` grow with the
+ * job. Times are seconds. */
+#ifndef OFFP_METER_PROFILE_H
+#define OFFP_METER_PROFILE_H
+
+#include "base/array.h"
+#include "meter/ledger.h"
+#include "meter/metrics.h"
+
+enum { OFFP_SLICES_MAX = 128 };
+
+/* A call site, the same on every rank wherever its module is loaded. */
+typedef struct {
+    uint64_t module; /* a fingerprint of its path; 0 if unknown */
+    uint64_t offset;
+    char call[OFFP_CALL_NAME];
+} offp_place;
+
+typedef struct {
+    offp_place place;
+    int32_t size_class, kind;
+    int64_t count;
+    double seconds, bytes, quickest;
+    int64_t quickest_bytes, least_bytes, most_bytes;
+    int64_t pairs; /* of a sender and its peer, at least */
+} offp_profile_cell;
+
+typedef struct {
+    uint64_t fingerprint;
+    char path[OFFP_MODULE_PATH];
+} offp_profile_module;
+
+typedef struct {
+    char name[OFFP_REGION_NAME], parent[OFFP_REGION_NAME];
+    int64_t order; /* in which it was first entered */
+    offp_totals totals;
+} offp_profile_region;
+
+typedef struct {
+    int32_t rank, node, threads, fate, exit_status;
+    bool in_call;     /* when the profile was taken; or else `place` is its last call */
+    offp_place place;
+    double for_seconds; /* in that call */
+    double elapsed, communicating, file, checkpoint, waiting;
+    double overhead, without_core;
+} offp_profile_rank;
+
+typedef struct {
+    char host[OFFP_HOST_NAME];
+    int32_t ranks, threads;
+    cpu_set_t cpus;
+} offp_profile_node;
+
+typedef struct {
+    double active, most_active, storing; /* `most_active` is one rank's; the others are sums */
+} offp_slice;
+
+/* Zeros are a profile of no rank. */
+typedef struct {
+    struct {
+        offp_totals totals;
+        double slice_width; /* a power of two, so that any two timelines can be lined up */
+        offp_slice slices[OFFP_SLICES_MAX];
+        bool sites_overflowed, regions_overflowed;
+    } whole;
+    OFFP_ARRAY(offp_profile_cell) cells; /* these three are sorted */
+    OFFP_ARRAY(offp_profile_module) modules;
+    OFFP_ARRAY(offp_profile_region) regions;
+    OFFP_ARRAY(offp_profile_rank) ranks;
+    OFFP_ARRAY(offp_profile_node) nodes;
+} offp_profile;
+
+/* The ledger as it stands at `now`, with calls and regions that are still open. Its rank may be
+ * running on meanwhile, or have died in the middle of an entry. */
+offp_status offp_profile_take(const offp_ledger *ledger, double period, uint64_t now,
+                              offp_profile *profile);
+
+/* Brings the sorted arrays in order, and folds the entries that are alike. */
+void offp_profile_sort(offp_profile *profile);
+
+offp_status offp_profile_merge(offp_profile *into, const offp_profile *from);
+
+/* Once all ranks of a node are merged, and before another node is. */
+void offp_profile_close_node(offp_profile *profile);
+
+/* The bytes are for this build on this kind of machine, and are never kept. */
+void offp_profile_pack(const offp_profile *profile, offp_writer *writer);
+offp_status offp_profile_unpack(offp_reader *reader, offp_profile *profile);
+
+void offp_profile_free(offp_profile *profile);
+
+int offp_place_compare(const offp_place *a, const offp_place *b);
+int offp_profile_cell_compare(const void *a, const void *b);
+
+#endif

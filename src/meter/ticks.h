@@ -1,0 +1,34 @@
+/* The meter's clock: the processor's counter where that is steady, and else the system's. */
+#ifndef OFFP_METER_TICKS_H
+#define OFFP_METER_TICKS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    bool counter;
+    uint64_t ticks, nanoseconds; /* one moment on both clocks, from which the rate follows */
+} offp_ticker;
+
+uint64_t offp_system_nanoseconds(void);
+
+static inline uint64_t offp_ticks(const offp_ticker *ticker)
+{
+    if (__builtin_expect(ticker->counter, 1)) {
+#if defined(__x86_64__)
+        return __builtin_ia32_rdtsc();
+#elif defined(__aarch64__)
+        uint64_t count;
+        __asm__ volatile("mrs %0, cntvct_el0" : "=r"(count));
+        return count;
+#endif
+    }
+    return offp_system_nanoseconds();
+}
+
+offp_ticker offp_ticker_start(bool allow_counter);
+
+/* Seconds a tick. It gets more exact with the time since the start, in any process of the node. */
+double offp_ticker_period(const offp_ticker *ticker);
+
+#endif

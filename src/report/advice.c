@@ -1,0 +1,223 @@
+/* What a report's figures say should be done. Each finding has the seconds by which the run could be
+ * shorter without it; they overlap, and do not add up. */
+#include "base/numbers.h"
+#include "meter/waiting.h"
+#include "report/build.h"
+#include "report/phrases.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Of the elapsed time. */
+static const double WORTH_A_WORD = 0.03, CONTENDED = 0.2;
+static const double SHORTEST_STARVATION = 0.05;
+
+/* A message is small up to here, and repeated from this many to the same rank. Of such a call, this
+ * much can be latency rather than a late partner; matching once saves about half of that. */
+enum { SMALL_MESSAGE = 64 * 1024, REPEATS = 100 };
+static const double LONGEST_LATENCY = 20e-6, SAVED_BY_MATCHING = 0.5;
+
+typedef struct {
+    const offp_profile *profile;
+    offp_report *report;
+    const offp_region_row *run;
+    const offp_rank_row *busiest;
+    double ranks;
+} findings;
+
+static void advise(const findings *from, const char *kind, double seconds, const char *finding,
+                   const char *remedy)
+{
+    if (seconds > 0 && seconds >= WORTH_A_WORD * from->run->elapsed)
+        OFFP_REPORT_ADD(from->report, advice, (offp_advice_row){kind, finding, remedy, seconds});
+}
+
+static bool is_for_files(const offp_call_row *site)
+{
+    return strncmp(site->call, "MPI_File_", strlen("MPI_File_")) == 0 ||
+           strncmp(site->call, "offp_field_", strlen("offp_field_")) == 0;
+}
+
+static double waiting_at(const offp_call_row *site)
+{
+    return site->waiting;
+}
+
+static double transfer_at(const offp_call_row *site)
+{
+    return is_for_files(site) ? 0 : site->seconds - site->waiting;
+}
+
+static double files_at(const offp_call_row *site)
+{
+    return is_for_files(site) ? site->seconds : 0;
+}
+
+/* ", most of all in MPI_Wait at ...", or nothing. */
+static const char *name_worst(const findings *from, double (*cost)(const offp_call_row *))
+{
+    const offp_call_row *worst = NULL;
+    for (size_t i = 0; i < from->report->sites.count; i++)
+        if (cost(&from->report->sites.items[i]) > (worst ? cost(worst) : 0))
+            worst = &from->report->sites.items[i];
+    return worst ? offp_report_text(from->report, ", most of all in %s at %s", worst->call, offp_say_place(worst).text) : "";
+}
+
+static void advise_on_balance(const findings *from)
+{
+    const double *metrics = from->run->metrics;
+    double mean = from->run->useful / from->ranks;
+    bool of_nodes = metrics[OFFP_BETWEEN_NODES] < metrics[OFFP_IN_NODE];
+    advise(from, "imbalance", from->busiest->useful - mean,
+           offp_report_text(from->report,
+                            "Load imbalance: rank %" PRId64 "%s%s is late, with %s of work against a mean of %s. The others wait%s.",
+                            from->busiest->rank, from->report->nodes > 1 ? " on " : "",
+                            from->report->nodes > 1 ? from->busiest->host : "",
+                            offp_say_seconds(from->busiest->useful).text, offp_say_seconds(mean).text,
+                            name_worst(from, waiting_at)),
+           of_nodes ? "Whole nodes differ: even out their work, or look for a slow node."
+                    : "Move work from that rank to the others.");
+}
+
+/* Returns the part of the busiest rank's waiting that this explains. */
+static double advise_on_small_messages(const findings *from)
+{
+    double seconds = 0, waiting = 0, bytes = 0;
+    int64_t messages = 0;
+    for (size_t i = 0; i < from->profile->cells.count; i++) {
+        const offp_profile_cell *cell = &from->profile->cells.items[i];
+        if (cell->most_bytes > SMALL_MESSAGE || cell->count < REPEATS * offp_max(cell->pairs, 1) ||
+            cell->kind == OFFP_CALL_COLLECTIVE || cell->kind >= OFFP_CALL_IDLE ||
+            (cell->pairs == 0 && cell->most_bytes == 0) || strncmp(cell->place.call, "MPI_", 4) != 0)
+            continue;
+        double latency = fmin(cell->seconds, LONGEST_LATENCY * (double)cell->count);
+        seconds += latency;
+        waiting += fmax(offp_waiting_in_cell(cell, cell) - (cell->seconds - latency), 0);
+        messages += cell->pairs > 0 ? cell->count : 0;
+        bytes += cell->pairs > 0 ? cell->bytes : 0;
+    }
+    if (messages == 0)
+        return 0;
+    advise(from, "small_messages", SAVED_BY_MATCHING * seconds / from->ranks,
+           offp_report_text(from->report, "Many small messages: %s sends of about %s go to the same ranks again and again.",
+                            offp_say_count(messages).text, offp_say_bytes(bytes / (double)messages).text),
+           "Match them once (offp_match), or use a halo request (offp_halo_gather_init).");
+    return waiting / from->ranks;
+}
+
+static void advise_on_waiting(const findings *from, double explained)
+{
+    double seconds = from->busiest->waiting - explained;
+    advise(from, "moving_imbalance", from->report->complete ? seconds : 0,
+           offp_report_text(from->report, "The imbalance moves between ranks, or they take turns: even the busiest waits for %s%s.",
+                            offp_say_seconds(from->busiest->waiting).text, name_worst(from, waiting_at)),
+           "Balance each step, or start exchanges early and wait late (offp_enqueue_start).");
+}
+
+static void advise_on_transfer(const findings *from)
+{
+    double seconds = from->busiest->transfer;
+    for (size_t i = 0; i < from->report->advice.count; i++)
+        if (strcmp(from->report->advice.items[i].kind, "small_messages") == 0)
+            seconds -= from->report->advice.items[i].seconds / SAVED_BY_MATCHING;
+    advise(from, "transfer", seconds,
+           offp_report_text(from->report, "Moving data takes the busiest rank %s%s.",
+                            offp_say_seconds(from->busiest->transfer).text, name_worst(from, transfer_at)),
+           "Send less, or overlap it with work: a queue on the thread device moves data meanwhile.");
+}
+
+static void advise_on_files(const findings *from)
+{
+    double seconds = from->run->file_io / from->ranks;
+    advise(from, "file_io", seconds,
+           offp_report_text(from->report, "File I/O is on the critical path, for %s a rank%s.",
+                            offp_say_seconds(seconds).text, name_worst(from, files_at)),
+           "Write less often, in larger collective calls, or to node-local storage.");
+}
+
+static void advise_on_threads(const findings *from)
+{
+    const offp_totals *totals = &from->profile->whole.totals;
+    double all = totals->work + totals->serial + totals->imbalance + totals->overhead;
+    if (totals->openmp_ranks == 0 || all <= 0)
+        return;
+    const struct {
+        const char *kind, *finding, *remedy;
+        double lost;
+    } losses[] = {
+        {"openmp_serial", "outside parallel regions", "Put more of the code in parallel regions, or run more ranks with fewer threads.", totals->serial},
+        {"openmp_imbalance", "waiting for other threads", "Even out the threads' work, or try schedule(dynamic).", totals->imbalance},
+        {"openmp_overhead", "in forks, joins and barriers", "Use fewer and larger parallel regions, and nowait where it is safe.", totals->overhead},
+    };
+    for (size_t i = 0; i < OFFP_COUNT_OF(losses); i++)
+        advise(from, losses[i].kind, losses[i].lost / all * from->run->useful / from->ranks,
+               offp_report_text(from->report, "OpenMP threads spend %s of their time %s.",
+                                offp_say_share(losses[i].lost / all).text, losses[i].finding),
+               losses[i].remedy);
+}
+
+/* The machine with the most threads to a core. With OFFPATH_NODE_SIZE it has several nodes. */
+static offp_profile_node most_crowded(const offp_profile *profile)
+{
+    offp_profile_node worst = {0}, machine = {0};
+    const offp_profile_node *nodes = profile->nodes.items;
+    for (size_t i = 0; i < profile->nodes.count; i++) {
+        if (i > 0 && strcmp(nodes[i].host, machine.host) == 0) {
+            machine.threads += nodes[i].threads;
+            CPU_OR(&machine.cpus, &machine.cpus, &nodes[i].cpus);
+        } else {
+            machine = nodes[i];
+        }
+        bool whole = i + 1 == profile->nodes.count || strcmp(nodes[i + 1].host, machine.host) != 0;
+        if (whole && (int64_t)machine.threads * CPU_COUNT(&worst.cpus) >= (int64_t)worst.threads * CPU_COUNT(&machine.cpus))
+            worst = machine;
+    }
+    return worst;
+}
+
+static void warn_of_contention(const findings *from)
+{
+    offp_profile_node machine = most_crowded(from->profile);
+    const offp_profile_rank *starved = from->profile->ranks.items;
+    for (size_t i = 0; i < from->profile->ranks.count; i++)
+        if (from->profile->ranks.items[i].without_core > starved->without_core)
+            starved = &from->profile->ranks.items[i];
+
+    int cores = CPU_COUNT(&machine.cpus);
+    double share = fmin(starved->without_core / from->run->elapsed, 1);
+    const char *cause;
+    if (cores > 0 && machine.threads > cores)
+        cause = offp_report_text(from->report, "%s share %s on %s", offp_say_many(machine.threads, "busy thread").text,
+                                 offp_say_many(cores, "core").text, machine.host);
+    else if (share > CONTENDED && starved->without_core > SHORTEST_STARVATION)
+        cause = offp_report_text(from->report, "Rank %d had no core for %s of the run", starved->rank, offp_say_share(share).text);
+    else
+        return;
+    const char *warning = offp_report_text(
+        from->report, "%s, so the figures show contention for cores, not the program. Run fewer ranks or threads, or bind them to more cores.", cause);
+    OFFP_REPORT_ADD(from->report, warnings, warning);
+}
+
+static int compare_stakes(const void *a, const void *b)
+{
+    const offp_advice_row *first = a, *second = b;
+    return (first->seconds < second->seconds) - (first->seconds > second->seconds);
+}
+
+void offp_report_add_advice(const offp_profile *profile, offp_report *report)
+{
+    const offp_region_row *run = &report->regions.items[0];
+    if (run->late_rank < 0 || run->late_rank >= report->ranks)
+        return;
+    findings from = {profile, report, run, &report->per_rank.items[run->late_rank], (double)profile->ranks.count};
+    advise_on_balance(&from);
+    advise_on_waiting(&from, advise_on_small_messages(&from));
+    advise_on_transfer(&from);
+    advise_on_files(&from);
+    advise_on_threads(&from);
+    warn_of_contention(&from);
+    if (report->advice.count > 0)
+        qsort(report->advice.items, report->advice.count, sizeof(offp_advice_row), compare_stakes);
+}

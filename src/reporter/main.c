@@ -1,0 +1,200 @@
+/* offpath-reporter: writes a job's report, also when the job dies. See meter/protocol.h. */
+#include "base/error.h"
+#include "base/numbers.h"
+#include "meter/waiting.h"
+#include "report/build.h"
+#include "report/files.h"
+#include "report/phrases.h"
+#include "reporter/spool.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+typedef struct {
+    offp_briefing job;
+    offp_paths paths;
+    offp_watch watch;
+    bool silent;
+} reporter;
+
+/* A launcher learns of a rank's end from its descriptors. Standard error stays open, which makes
+ * most launchers wait for the report. */
+static void close_inherited(void)
+{
+    DIR *open_files = opendir("/proc/self/fd");
+    for (struct dirent *entry; open_files && (entry = readdir(open_files));) {
+        int descriptor = (int)strtol(entry->d_name, NULL, 10);
+        if (descriptor > STDERR_FILENO && descriptor != dirfd(open_files))
+            close(descriptor);
+    }
+    if (open_files)
+        closedir(open_files);
+    int nothing = open("/dev/null", O_WRONLY);
+    dup2(nothing, STDOUT_FILENO);
+    if (nothing > STDERR_FILENO)
+        close(nothing);
+}
+
+/* What is sent to the whole job is not meant for the reporter, which ends with the ranks anyway. */
+static void detach(void)
+{
+    static const int ignored[] = {SIGTERM, SIGINT,  SIGHUP,  SIGQUIT, SIGPIPE,
+                                  SIGUSR1, SIGUSR2, SIGXFSZ, SIGXCPU, SIGALRM};
+    for (size_t i = 0; i < OFFP_COUNT_OF(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    close_inherited();
+    if (fork() > 0)
+        _exit(EXIT_SUCCESS);
+    setsid();
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
+static offp_status prepare_files(reporter *self)
+{
+    OFFP_TRY(offp_paths_add_list(&self->paths, self->job.directory, self->job.files));
+    if (self->job.node != 0)
+        return OFFP_OK;
+    for (size_t i = 0; i < self->paths.count; i++)
+        self->silent |= self->job.yields && access(self->paths.items[i], F_OK) == 0;
+    if (self->silent)
+        return OFFP_OK;
+    OFFP_TRY(offp_paths_check(&self->paths));
+    offp_paths_clear(&self->paths);
+    return OFFP_OK;
+}
+
+static offp_status take_briefing(reporter *self, offp_writer *message)
+{
+    if (!offp_protocol_receive(STDIN_FILENO, message) || message->bytes.count != sizeof self->job ||
+        strncmp(message->bytes.items, offp_version(), sizeof self->job.version) != 0)
+        return OFFP_FAIL(OFFP_ERR_MISMATCH, "offpath-reporter and liboffpath-mpi are of different versions");
+    memcpy(&self->job, message->bytes.items, sizeof self->job);
+    if (!offp_protocol_receive(STDIN_FILENO, message))
+        return OFFP_FAIL(OFFP_ERR_IO, "the rank has gone");
+    OFFP_TRY(prepare_files(self));
+    return offp_watch_open(&self->watch, (const offp_contact *)message->bytes.items,
+                           message->bytes.count / sizeof(offp_contact), STDIN_FILENO);
+}
+
+/* Files first: the launcher may no longer be reading standard error. */
+static void publish(const reporter *self, const offp_profile *profile)
+{
+    static const offp_form forms[] = {[OFFP_SHOW_TEXT] = OFFP_FORM_TEXT,
+                                      [OFFP_SHOW_JSON] = OFFP_FORM_JSON,
+                                      [OFFP_SHOW_CSV] = OFFP_FORM_CSV};
+    offp_report report = {0};
+    if (profile->ranks.count == 0 || self->silent)
+        return;
+    bool built = offp_report_build(&self->job, profile, &report) == OFFP_OK, saved = true;
+    if (!built)
+        offp_warn("there is no report: %s", offp_last_error());
+    for (size_t i = 0; i < self->paths.count && built; i++) {
+        if (offp_save(self->paths.items[i], offp_write_report, &report) != OFFP_OK) {
+            offp_warn("%s", offp_last_error());
+            saved = false;
+        }
+    }
+    if (built && (self->job.show != OFFP_SHOW_NOTHING || !saved))
+        offp_write_report(stderr, self->job.show == OFFP_SHOW_NOTHING ? OFFP_FORM_TEXT : forms[self->job.show], &report);
+    fflush(stderr);
+    offp_report_free(&report);
+}
+
+/* What the ranks do among themselves when they finish. */
+static offp_profile merge_nodes(offp_profiles nodes[], size_t count)
+{
+    offp_profile job = {0};
+    for (size_t n = 0; n < count; n++) {
+        offp_profile node = {0};
+        for (size_t i = 0; i < nodes[n].count; i++)
+            offp_profile_merge(&node, &nodes[n].items[i]);
+        offp_profile_close_node(&node);
+        offp_profile_merge(&job, &node);
+        offp_profile_free(&node);
+    }
+    offp_profile_rank *rank = job.ranks.items, *end = rank + job.ranks.count;
+    for (size_t n = 0; n < count; n++) {
+        for (size_t i = 0; i < nodes[n].count; i++) {
+            if (rank < end && rank->rank == nodes[n].items[i].ranks.items[0].rank)
+                rank++->waiting = offp_waiting_of_rank(&nodes[n].items[i], &job);
+            offp_profile_free(&nodes[n].items[i]);
+        }
+        free(nodes[n].items);
+    }
+    return job;
+}
+
+static void report_failure(reporter *self)
+{
+    offp_profiles own = offp_watch_take(&self->watch);
+    offp_profiles *nodes = calloc((size_t)self->job.nodes, sizeof *nodes);
+    if (!nodes)
+        return;
+    nodes[0] = own;
+    offp_spool spool = {.job = &self->job};
+    const char *first = self->paths.count ? self->paths.items[0] : "", *slash = strrchr(first, '/');
+    snprintf(spool.directory, sizeof spool.directory, "%.*s", slash ? (int)(slash - first) : PATH_MAX - 1,
+             slash ? first : *self->job.directory ? self->job.directory : ".");
+
+    /* The other nodes learn of the failure only from the launcher, once these ranks have gone. */
+    if (self->job.nodes > 1)
+        offp_watch_release(&self->watch);
+    if (self->job.node == 0) {
+        offp_spool_collect(&spool, nodes);
+    } else {
+        /* Without a directory in common, each node says what it knows. */
+        self->silent = offp_spool_hand_over(&spool, &own);
+        offp_paths_free(&self->paths);
+    }
+    offp_profile job = merge_nodes(nodes, (size_t)self->job.nodes);
+    publish(self, &job);
+    offp_profile_free(&job);
+    free(nodes);
+}
+
+static void serve(reporter *self, offp_writer *message)
+{
+    offp_watch_event event;
+    while ((event = offp_watch_wait(&self->watch)) == OFFP_WATCH_MESSAGE) {
+        offp_profile profile;
+        if (offp_protocol_receive(STDIN_FILENO, message) &&
+            offp_profile_unpack(&(offp_reader){message->bytes.items, message->bytes.count}, &profile) == OFFP_OK) {
+            publish(self, &profile);
+            offp_profile_free(&profile);
+            return;
+        }
+        offp_watch_close_channel(&self->watch);
+    }
+    if (event == OFFP_WATCH_FAILURE)
+        report_failure(self);
+}
+
+int main(void)
+{
+    static reporter self;
+    static offp_writer message;
+    static char buffer[1 << 16];
+    if (isatty(STDIN_FILENO)) {
+        fputs("offpath-reporter is started by liboffpath-mpi; see offpath run --help\n", stderr);
+        return EXIT_FAILURE;
+    }
+    detach();
+    /* In one piece, so that it does not mingle with the program's lines. */
+    setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
+
+    offp_error answer = {0};
+    offp_error_keep(&answer, take_briefing(&self, &message));
+    offp_protocol_send(STDIN_FILENO, &answer, sizeof answer);
+    if (answer.status == OFFP_OK)
+        serve(&self, &message);
+    fflush(stderr);
+    offp_watch_release(&self.watch);
+    return answer.status == OFFP_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+}
