@@ -8,5 +8,10 @@ foreach(name pingpong halo)
   target_link_libraries(bench-${name} PRIVATE offpath)
 endforeach()
 
+list(GET MPI_C_LIBRARIES 0 mpi_library)
+add_executable(bench-calls calls.c measure.c)
+target_compile_definitions(bench-calls PRIVATE BENCH_MPI_LIBRARY="${mpi_library}")
+target_link_libraries(bench-calls PRIVATE offpath Threads::Threads ${CMAKE_DL_LIBS})
+
 add_executable(bench-heat-plain heat_plain.c)
 target_link_libraries(bench-heat-plain PRIVATE OpenMP::OpenMP_C)

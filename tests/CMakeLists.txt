@@ -38,6 +38,8 @@ function(offpath_mpi_test name)
 endfunction()
 
 offpath_mpi_test(internals RANKS 1 LIBRARY offpath-objects)
+offpath_mpi_test(meter RANKS 1 LIBRARY offpath-objects)
+target_link_libraries(test-meter PRIVATE offpath-report)
 offpath_mpi_test(match RANKS 2 4 MULTIPLE 3)
 offpath_mpi_test(transfer RANKS 2 MULTIPLE 2)
 offpath_mpi_test(huge RANKS 2)
@@ -63,15 +65,16 @@ target_link_libraries(victim PRIVATE offpath)
 add_executable(settings-table settings_table.c)
 target_link_libraries(settings-table PRIVATE offpath-objects)
 get_target_property(link_time_code offpath-objects INTERPROCEDURAL_OPTIMIZATION_RELEASE)
-set_target_properties(settings-table test-internals PROPERTIES
+set_target_properties(settings-table test-internals test-meter PROPERTIES
   INTERPROCEDURAL_OPTIMIZATION_RELEASE ${link_time_code})
 
-# Compiled here so that the compiler and the linter see it; `./dev fuzz` builds the fuzzer.
-add_library(fuzz-npy OBJECT fuzz_npy.c)
-target_include_directories(fuzz-npy PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+# Compiled here so that the compiler and the linter see them; `./dev fuzz` builds the fuzzers.
+add_library(fuzz-targets OBJECT fuzz_npy.c fuzz_report.c)
+target_include_directories(fuzz-targets PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 
 list(APPEND test_environment PYTHONDONTWRITEBYTECODE=1 TEST_BUILD=${PROJECT_BINARY_DIR}
      TEST_LAUNCHER=${MPIEXEC_EXECUTABLE} TEST_SANITIZE=${OFFPATH_SANITIZE})
-foreach(name heat killed project)
+add_subdirectory(planted)
+foreach(name heat killed project report run)
   offpath_test(${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py -v)
 endforeach()

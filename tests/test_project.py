@@ -62,6 +62,18 @@ class Rules(Case):
             {f"{name}!" for name in declared},
         )
 
+    def test_every_function_of_mpi_is_listed_and_nothing_else_is_exported(self):
+        header = (BUILD / "src" / "intercept" / "mpi_header.i").read_text()
+        declared = set(re.findall(r"\bPMPI_(\w+)\s*\(", header))
+        symbols = self.output_of("nm", "-D", "--defined-only", BUILD / "lib" / "liboffpath-mpi.so")
+        exported = set(re.findall(r" [A-Z] (\S+)", symbols))
+        self.assertGreater(len(declared), 400)
+        for prefix in ("MPI_", "PMPI_"):
+            missing = {name for name in declared if prefix + name not in exported}
+            self.assertEqual({name for name in missing if "f08" not in name}, set())
+        others = {name for name in exported if not re.match("P?MPI_|GOMP_|__odr_asan", name)}
+        self.assertEqual(others, {"ompt_start_tool", "offp_timing_hooks_1"})
+
     def test_the_manual_has_the_settings_table(self):
         table = self.output_of(BUILD / "bin" / "settings-table")
         page = (SOURCE / "docs" / "settings.md").read_text()
@@ -90,20 +102,20 @@ class Installed(Case):
 
     def test_the_manuals_programs_run_through_pkg_config(self):
         search = {"PKG_CONFIG_PATH": str(next(self.prefix.rglob("pkgconfig")))}
-        flags = shlex.split(
-            self.output_of("pkg-config", "--cflags", "--libs", "offpath", env=search)
+        plain, measured = (
+            shlex.split(self.output_of("pkg-config", "--cflags", "--libs", *packages, env=search))
+            for packages in (["offpath"], ["offpath-mpi", "offpath"])
         )
         pages = [SOURCE / "README.md", *sorted((SOURCE / "docs").glob("*.md"))]
         programs = [program for page in pages for program in programs_in(page)]
         self.assertGreaterEqual(len(programs), 3)
         for source, promised in programs:
             Path("program.c").write_text(source)
-            self.output_of("cc", "-Wall", "-Werror", "program.c", *flags, "-o", "program")
-            for ranks, check in ((1, "off"), (3, "on")):
-                output = self.output_of(
-                    LAUNCHER, "-n", ranks, "./program", env={"OFFPATH_CHECK": check}
-                )
-                self.assertEqual(output, promised + "\n")
+            for ranks, check, flags in ((1, "off", plain), (3, "on", measured)):
+                self.output_of("cc", "-Wall", "-Werror", "program.c", *flags, "-o", "program")
+                result = run(LAUNCHER, "-n", ranks, "./program", env={"OFFPATH_CHECK": check})
+                self.assertEqual((result.returncode, result.stdout), (0, promised + "\n"))
+                self.assertEqual("Parallel efficiency" in result.stderr, flags is measured)
 
     def test_the_readmes_program_runs_through_cmake(self):
         source, promised = programs_in(SOURCE / "README.md")[0]
@@ -112,16 +124,20 @@ class Installed(Case):
             "cmake_minimum_required(VERSION 3.20)\nproject(user C)\n"
             "find_package(offpath 0.1 REQUIRED)\n"
             "add_executable(program program.c)\ntarget_link_libraries(program offpath::offpath)\n"
+            "add_executable(measured program.c)\n"
+            "target_link_libraries(measured offpath::mpi offpath::offpath)\n"
         )
         self.output_of("cmake", "-G", "Ninja", "-B", "build", f"-DCMAKE_PREFIX_PATH={self.prefix}")
         self.output_of("cmake", "--build", "build")
         self.assertEqual(self.output_of(LAUNCHER, "-n", 2, "build/program"), promised + "\n")
+        self.assertIn("measured on 2 ranks", run(LAUNCHER, "-n", 2, "build/measured").stderr)
 
-    def test_the_commands_find_their_library(self):
-        self.assertIn(
-            "passed", self.output_of(LAUNCHER, "-n", 1, "moved/bin/offpath-heat", "--size", 8)
-        )
-        self.assertRegex(self.output_of("moved/bin/offpath", "--version"), r"offpath \d")
+    def test_the_commands_find_their_libraries(self):
+        programs = self.prefix.rename("a blank") / "bin"
+        result = run(programs / "offpath", "run", "-n", 1, programs / "offpath-heat", "--size", 8)
+        self.assertIn("passed", result.stdout)
+        self.assertIn("Parallel efficiency", result.stderr)
+        self.assertRegex(self.output_of(programs / "offpath", "--version"), r"offpath \d")
 
 
 if __name__ == "__main__":

@@ -127,8 +127,10 @@ static bool parse_report(const char *text, offp_settings *settings)
 
 static bool parse_report_format(const char *text, offp_settings *settings)
 {
-    static const char *const words[] = {[OFFP_SHOW_TEXT] = "text", [OFFP_SHOW_JSON] = "json",
-                                        [OFFP_SHOW_CSV] = "csv", [OFFP_SHOW_NOTHING] = "none"};
+    static const char *const words[] = {[OFFP_SHOW_TEXT] = "text",
+                                        [OFFP_SHOW_JSON] = "json",
+                                        [OFFP_SHOW_CSV] = "csv",
+                                        [OFFP_SHOW_NOTHING] = "none"};
     bool automatic = is_word(text, "auto");
     const char *theirs = getenv("TALP_OUTPUT_FORMAT");
     for (size_t i = 0; i < OFFP_COUNT_OF(words); i++) {
@@ -170,16 +172,20 @@ const offp_setting offp_setting_table[] = {
      "Treats every k consecutive ranks as one node, to exercise multi-node paths on one machine.",
      "auto or a whole number from 1 up", parse_node_size},
     {PREFIX "REPORT", "on",
-     "Whether the interception library measures; or the files to which it writes the report, with commas between them.",
+     "Whether the interception library measures; or the files to which it writes the report, with "
+     "commas between them.",
      "on, off or a list of files", parse_report},
     {PREFIX "REPORT_FORMAT", "auto",
-     "The form of the report on standard error: text, json, csv or none. auto follows TALP_OUTPUT_FORMAT, and is text without it.",
+     "The form of the report on standard error: text, json, csv or none. auto follows "
+     "TALP_OUTPUT_FORMAT, and is text without it.",
      "auto, text, json, csv or none", parse_report_format},
     {PREFIX "CLOCK", "auto",
-     "The report's clock. auto is the processor's counter where that is steady; system is CLOCK_MONOTONIC.",
+     "The report's clock. auto is the processor's counter where that is steady; system is "
+     "CLOCK_MONOTONIC.",
      "auto or system", parse_clock},
     {PREFIX "LAUNCHER", "auto",
-     "The command, with its options, through which offpath run -n starts ranks. auto is the MPI's own.",
+     "The command, with its options, through which offpath run -n starts ranks. auto is the MPI's "
+     "own.",
      "a command", parse_launcher},
 };
 const size_t offp_setting_count = OFFP_COUNT_OF(offp_setting_table);

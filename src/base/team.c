@@ -131,12 +131,12 @@ static offp_poll poll_goal(void *subject)
 void offp_team_await(offp_team *team, int member, uint64_t mark)
 {
     /* Waiting for a thread of the same rank is not communication, whatever it polls meanwhile. */
- bool was_muted = offp_timing_mute(true);
- offp_wait_until(&(offp_wait){.kind = OFFP_WAIT_PEER,
+    bool was_muted = offp_timing_mute(true);
+    offp_wait_until(&(offp_wait){.kind = OFFP_WAIT_PEER,
                                  .poll = poll_goal,
                                  .subject = &(goal){team, member, mark},
                                  .bell = &team->bell});
- offp_timing_mute(was_muted);
+    offp_timing_mute(was_muted);
 }
 
 void offp_team_meet(offp_team *team, int member, uint64_t mark)

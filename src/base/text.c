@@ -7,7 +7,8 @@ uint32_t offp_text_next(const char **text)
 {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *bytes = (const unsigned char *)*text;
-    int length = bytes[0] < 0xc0 || bytes[0] > 0xf4 ? 1 : 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
+    int length =
+        bytes[0] < 0xc0 || bytes[0] > 0xf4 ? 1 : 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
     uint32_t character = bytes[0] & 0x7fU >> length;
     int taken = 1;
     while (taken < length && (bytes[taken] & 0xc0) == 0x80)

@@ -1,5 +1,5 @@
-/* The subcommands of `offpath`. Each takes its name and the arguments behind it, and returns the exit
- * status. */
+/* The subcommands of `offpath`. Each takes its name and the arguments behind it, and returns the
+ * exit status. */
 #ifndef OFFP_CLI_COMMANDS_H
 #define OFFP_CLI_COMMANDS_H
 

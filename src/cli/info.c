@@ -84,7 +84,7 @@ static void print_settings(void)
 int offp_command_info(int argc, char **argv)
 {
     if (argc > 1) {
- bool help = strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0;
+        bool help = strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0;
         fputs("Usage: offpath info\nShows the build, the machine and the settings.\n",
               help ? stdout : stderr);
         return help ? 0 : OFFP_EXIT_USAGE;

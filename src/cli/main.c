@@ -10,8 +10,9 @@ static const struct {
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"run", "run a program, and show where its time goes", offp_command_run},
-{"report", "render saved reports, show their scaling, or hold one to a baseline", offp_command_report},
-{"info", "show the build, the machine and the settings", offp_command_info},
+    {"report", "render saved reports, show their scaling, or hold one to a baseline",
+     offp_command_report},
+    {"info", "show the build, the machine and the settings", offp_command_info},
 };
 
 static void print_usage(FILE *to)

@@ -24,11 +24,14 @@ int offp_program_find(const char *name, char path[PATH_MAX])
     const char *search = getenv("PATH") ? getenv("PATH") : "/usr/bin:/bin";
     for (; is_bare && *search; search += strspn(search, ":")) {
         int length = (int)strcspn(search, ":");
-        if (length > 0 && snprintf(path, PATH_MAX, "%.*s/%s", length, search, name) < PATH_MAX && try_path(path) == 0)
+        if (length > 0 && snprintf(path, PATH_MAX, "%.*s/%s", length, search, name) < PATH_MAX &&
+            try_path(path) == 0)
             return 0;
         search += length;
     }
-    int cause = snprintf(path, PATH_MAX, "%s%s", is_bare ? "./" : "", name) < PATH_MAX ? try_path(path) : ENAMETOOLONG;
+    int cause = snprintf(path, PATH_MAX, "%s%s", is_bare ? "./" : "", name) < PATH_MAX
+                    ? try_path(path)
+                    : ENAMETOOLONG;
     if (cause != 0)
         offp_io_failure("run", name, cause);
     return cause;

@@ -86,21 +86,26 @@ static offp_status check_outputs(const request *asked)
         offp_form form;
         OFFP_TRY(offp_form_of(path, &form));
         if (is_scaling(asked) && (form == OFFP_FORM_JSON || form == OFFP_FORM_TALP))
-            return OFFP_FAIL(OFFP_ERR_ARG, "cannot write %s: a scaling table is .html, .csv or .txt", path);
+            return OFFP_FAIL(OFFP_ERR_ARG,
+                             "cannot write %s: a scaling table is .html, .csv or .txt", path);
         for (size_t i = 0; i <= asked->count; i++)
             if (is_same_file(path, i < asked->count ? asked->inputs[i] : asked->baseline))
-                return OFFP_FAIL(OFFP_ERR_ARG, "cannot write %s: it is one of the reports to read", path);
+                return OFFP_FAIL(OFFP_ERR_ARG, "cannot write %s: it is one of the reports to read",
+                                 path);
     }
     return OFFP_OK;
 }
 
 static offp_status parse(int argc, char **argv, request *asked)
 {
-    static const struct option options[] = {
-        {"out", required_argument, NULL, 'o'},       {"scaling", required_argument, NULL, 's'},
-        {"region", required_argument, NULL, 'r'},    {"baseline", required_argument, NULL, 'b'},
-        {"tolerance", required_argument, NULL, 't'}, {"metric", required_argument, NULL, 'm'},
-        {"help", no_argument, NULL, 'h'},            {0}};
+    static const struct option options[] = {{"out", required_argument, NULL, 'o'},
+                                            {"scaling", required_argument, NULL, 's'},
+                                            {"region", required_argument, NULL, 'r'},
+                                            {"baseline", required_argument, NULL, 'b'},
+                                            {"tolerance", required_argument, NULL, 't'},
+                                            {"metric", required_argument, NULL, 'm'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     for (int option; (option = offp_next_option(argc, argv, ":o:h", options)) != -1;)
         OFFP_TRY(parse_option(option, asked));
     asked->inputs = argv + optind;
@@ -129,8 +134,11 @@ static offp_status find_region(const request *asked, const char *path, const off
 static offp_status read_complete(const char *path, offp_report *report)
 {
     OFFP_TRY(offp_report_read(path, report));
-    return report->complete ? OFFP_OK
-                            : OFFP_FAIL(OFFP_ERR_ARG, "%s is incomplete: its job did not finish, so it compares with no other", path);
+    return report->complete
+               ? OFFP_OK
+               : OFFP_FAIL(OFFP_ERR_ARG,
+                           "%s is incomplete: its job did not finish, so it compares with no other",
+                           path);
 }
 
 static offp_status emit(const request *asked, void (*write)(FILE *, offp_form, const void *),
@@ -145,7 +153,9 @@ static offp_status emit(const request *asked, void (*write)(FILE *, offp_form, c
 
 static offp_status show_scaling(const request *asked, offp_report reports[])
 {
-    offp_scaling scaling = {.kind = asked->scaling, .count = asked->count, .runs = calloc(asked->count, sizeof *scaling.runs)};
+    offp_scaling scaling = {.kind = asked->scaling,
+                            .count = asked->count,
+                            .runs = calloc(asked->count, sizeof *scaling.runs)};
     offp_status status = scaling.runs ? OFFP_OK : OFFP_FAIL_NOMEM();
     for (size_t i = 0; i < asked->count && status == OFFP_OK; i++) {
         scaling.runs[i] = (offp_scaling_run){.path = asked->inputs[i], .report = &reports[i]};
@@ -170,7 +180,8 @@ static offp_status show_one(const request *asked, offp_report reports[2], bool *
     const offp_region_row *before;
     OFFP_TRY(read_complete(asked->baseline, &reports[1]));
     OFFP_TRY(find_region(asked, asked->baseline, &reports[1], &before));
-    return offp_baseline_compare(stdout, &asked->rule, asked->baseline, before, &reports[0], regressed);
+    return offp_baseline_compare(stdout, &asked->rule, asked->baseline, before, &reports[0],
+                                 regressed);
 }
 
 int offp_command_report(int argc, char **argv)
@@ -185,7 +196,8 @@ int offp_command_report(int argc, char **argv)
     offp_report *reports = calloc(asked.count + 1, sizeof *reports);
     status = reports ? offp_paths_check(&asked.outputs) : OFFP_FAIL_NOMEM();
     if (status == OFFP_OK)
-        status = is_scaling(&asked) ? show_scaling(&asked, reports) : show_one(&asked, reports, &regressed);
+        status = is_scaling(&asked) ? show_scaling(&asked, reports)
+                                    : show_one(&asked, reports, &regressed);
     if (status == OFFP_OK && (fflush(stdout) != 0 || ferror(stdout)))
         status = offp_io_failure("write", "standard output", errno);
     for (size_t i = 0; reports && i <= asked.count; i++)

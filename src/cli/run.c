@@ -28,7 +28,8 @@ static const char usage[] =
     "The program's standard output and exit status pass through.\n";
 
 /* A launcher takes a lone colon for the start of another program, and may drop an empty word. So it
- * gets each word behind this character, and --shielded says so. That and --set are between this command and itself. */
+ * gets each word behind this character, and --shielded says so. That and --set are between this
+ * command and itself. */
 #define SHIELD "+"
 
 enum { EXIT_NOT_RUNNABLE = 126, EXIT_NOT_FOUND = 127 };
@@ -53,7 +54,7 @@ static offp_status parse(int argc, char **argv, const char *directory, request *
 {
     static const struct option options[] = {{"report", required_argument, NULL, 'r'},
                                             {"shielded", no_argument, NULL, 's'},
-{"set", required_argument, NULL, 'e'},
+                                            {"set", required_argument, NULL, 'e'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     for (int option; (option = offp_next_option(argc, argv, "+:n:h", options)) != -1;) {
@@ -64,8 +65,8 @@ static offp_status parse(int argc, char **argv, const char *directory, request *
         else if (option == 'r')
             OFFP_TRY(offp_paths_add(&asked->reports, directory, optarg));
         else if (option == 'e' && putenv(optarg) != 0)
- return OFFP_FAIL_NOMEM();
- else if (option == '?')
+            return OFFP_FAIL_NOMEM();
+        else if (option == '?')
             return OFFP_ERR_ARG;
         asked->help |= option == 'h';
         asked->shielded |= option == 's';
@@ -78,7 +79,8 @@ static offp_status parse(int argc, char **argv, const char *directory, request *
     return OFFP_OK;
 }
 
-__attribute__((format(printf, 2, 3))) static offp_status set_variable(const char *name, const char *format, ...)
+__attribute__((format(printf, 2, 3))) static offp_status set_variable(const char *name,
+                                                                      const char *format, ...)
 {
     char *value;
     va_list arguments;
@@ -105,10 +107,13 @@ static offp_status pass_on_reports(const offp_paths *reports)
         unsetenv("OFFPATH_REPORT");
     for (size_t i = reports->count; i-- > 0;) {
         offp_paths parts = {0};
-        bool whole = offp_paths_add_list(&parts, "", reports->items[i]) == OFFP_OK && parts.count == 1;
+        bool whole =
+            offp_paths_add_list(&parts, "", reports->items[i]) == OFFP_OK && parts.count == 1;
         offp_paths_free(&parts);
         if (!whole)
-            return OFFP_FAIL(OFFP_ERR_ARG, "\"%s\" looks like a list; give --report once for each file", reports->items[i]);
+            return OFFP_FAIL(OFFP_ERR_ARG,
+                             "\"%s\" looks like a list; give --report once for each file",
+                             reports->items[i]);
         OFFP_TRY(put_in_front("OFFPATH_REPORT", reports->items[i]));
     }
     return OFFP_OK;
@@ -116,27 +121,31 @@ static offp_status pass_on_reports(const offp_paths *reports)
 
 static offp_status find_self(char path[PATH_MAX])
 {
-    return realpath("/proc/self/exe", path) ? OFFP_OK : offp_io_failure("find", "/proc/self/exe", errno);
+    return realpath("/proc/self/exe", path) ? OFFP_OK
+                                            : offp_io_failure("find", "/proc/self/exe", errno);
 }
 
 static offp_status preload(void)
 {
     char self[PATH_MAX], path[PATH_MAX + sizeof OFFP_INTERCEPT_LIBRARY], library[PATH_MAX];
     OFFP_TRY(find_self(self));
-    snprintf(path, sizeof path, "%.*s" OFFP_INTERCEPT_LIBRARY, (int)(offp_path_leaf(self) - self), self);
+    snprintf(path, sizeof path, "%.*s" OFFP_INTERCEPT_LIBRARY, (int)(offp_path_leaf(self) - self),
+             self);
     if (!realpath(path, library))
         return offp_io_failure("find", path, errno);
     /* LD_PRELOAD is split at blanks, and LD_LIBRARY_PATH is not. */
     const char *entry = library;
     if (strchr(library, ':'))
-        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "cannot preload %s: its path holds a colon", library);
+        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "cannot preload %s: its path holds a colon",
+                         library);
     if (strchr(library, ' ')) {
         entry = offp_path_leaf(library);
         library[entry - library - 1] = '\0';
         OFFP_TRY(put_in_front("LD_LIBRARY_PATH", library));
     }
     OFFP_TRY(put_in_front("LD_PRELOAD", entry));
-    /* AddressSanitizer insists on being first, which only matters to libraries that define malloc. */
+    /* AddressSanitizer insists on being first, which only matters to libraries that define malloc.
+     */
     OFFP_TRY(put_in_front("ASAN_OPTIONS", "verify_asan_link_order=0"));
     return set_variable(OFFP_RUN_VARIABLE, "%ld", (long)getpid());
 }
@@ -148,7 +157,8 @@ static offp_status split_launcher(const char *text, wordexp_t *words)
         *words = (wordexp_t){.we_wordc = 1, .we_wordv = own};
     } else if (wordexp(text, words, WRDE_NOCMD) != 0 || words->we_wordc == 0) {
         return OFFP_FAIL(OFFP_ERR_ARG,
-                         "OFFPATH_LAUNCHER=\"%.200s\" is not one command; check its quotes, and leave out | & ; < > and $(",
+                         "OFFPATH_LAUNCHER=\"%.200s\" is not one command; check its quotes, and "
+                         "leave out | & ; < > and $(",
                          text);
     }
     return OFFP_OK;
@@ -176,8 +186,8 @@ static offp_status compose(const request *asked, const char *launcher, command *
     bool added = true;
     for (size_t i = 0; i < first.we_wordc; i++)
         added &= add_word(words, "%s", first.we_wordv[i]);
-    added &= add_word(words, "-n") && add_word(words, "%ld", asked->ranks) && add_word(words, "%s", self) &&
-             add_word(words, "run") && add_word(words, "--shielded");
+    added &= add_word(words, "-n") && add_word(words, "%ld", asked->ranks) &&
+             add_word(words, "%s", self) && add_word(words, "run") && add_word(words, "--shielded");
     for (char **entry = environ; *entry; entry++)
         if (strncmp(*entry, "OFFPATH_", strlen("OFFPATH_")) == 0 ||
             strncmp(*entry, "TALP_OUTPUT_FORMAT=", strlen("TALP_OUTPUT_FORMAT=")) == 0)
@@ -204,14 +214,16 @@ static int become(const char *file, char *const words[])
 /* Under a launcher every rank is here, and would say the same and probe the same files. */
 static bool speaks_for_the_job(void)
 {
-    static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID"};
+    static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK",
+                                        "PALS_RANKID"};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (getenv(names[i]))
             return strcmp(getenv(names[i]), "0") == 0;
     return true;
 }
 
-static offp_status prepare_reports(request *asked, const char *directory, const offp_settings *settings)
+static offp_status prepare_reports(request *asked, const char *directory,
+                                   const offp_settings *settings)
 {
     if (asked->reports.count == 0 && settings->report)
         OFFP_TRY(offp_paths_add_list(&asked->reports, directory, settings->report));
@@ -241,7 +253,9 @@ int offp_command_run(int argc, char **argv)
     if (cause != 0)
         return fail_to_run(cause);
     if (asked.ranks == 0 && speaks_for_the_job() && offp_program_is_static(program))
-        offp_warn("%s is linked statically, so its calls cannot be seen and there will be no report", program);
+        offp_warn(
+            "%s is linked statically, so its calls cannot be seen and there will be no report",
+            program);
     if (prepare_reports(&asked, directory, &settings) != OFFP_OK ||
         (asked.ranks > 0 ? compose(&asked, settings.launcher, &words) : preload()) != OFFP_OK)
         return offp_complain(OFFP_EXIT_FAILURE);

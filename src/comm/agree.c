@@ -57,8 +57,8 @@ static offp_status count_votes(offp_comm *comm, const char *call, ballot *votes)
     ballot *kept = malloc(sizeof *kept), *buffer = kept ? kept : votes;
     *buffer = *votes;
     election vote = {.call = call};
- offp_visit visit;
- bool timed = offp_timing_begin(&visit, call, OFFP_CALL_COLLECTIVE);
+    offp_visit visit;
+    bool timed = offp_timing_begin(&visit, call, OFFP_CALL_COLLECTIVE);
     offp_status status =
         OFFP_MPI(MPI_Iallreduce, MPI_IN_PLACE, buffer, sizeof *buffer / sizeof(int64_t),
                  MPI_INT64_T, MPI_MAX, comm->mpi, &vote.request);
@@ -69,9 +69,9 @@ static offp_status count_votes(offp_comm *comm, const char *call, ballot *votes)
                                               .subject = &vote,
                                               .limits = kept ? &comm->settings : NULL});
     if (timed)
- offp_timing_end(&visit, 0);
- if (status == OFFP_ERR_TIMEOUT) {
- comm->broken = true;
+        offp_timing_end(&visit, 0);
+    if (status == OFFP_ERR_TIMEOUT) {
+        comm->broken = true;
         return status; /* NOLINT(clang-analyzer-unix.Malloc) */
     }
     *votes = *buffer;

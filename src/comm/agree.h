@@ -23,7 +23,8 @@ offp_status offp_agree_among_ranks(offp_comm *comm, const char *call, offp_statu
                                    size_t count, const offp_fact facts[]);
 
 /* Collective. Every rank gets the status and message of the lowest rank that failed; or, if none
- * did, OFFP_ERR_MISMATCH if they are in different calls or a fact differs. `call` is a string constant. */
+ * did, OFFP_ERR_MISMATCH if they are in different calls or a fact differs. `call` is a string
+ * constant. */
 static inline offp_status offp_agree_on(offp_comm *comm, const char *call, offp_status status,
                                         size_t count, const offp_fact facts[])
 {

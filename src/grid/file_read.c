@@ -111,11 +111,11 @@ offp_status offp_field_read(offp_field *field, const char *path)
         status = path ? offp_field_as_array(field, path, &array)
                       : OFFP_FAIL(OFFP_ERR_ARG, "the path is NULL");
     offp_visit visit;
- bool timed = offp_timing_begin(&visit, __func__, OFFP_CALL_FILE);
- status = share_header(comm, __func__, path, status, &file);
- if (status == OFFP_OK)
- status = offp_agree(comm, __func__, read_own_part(field, path, &file, &array));
- if (timed)
- offp_timing_end(&visit, offp_field_own_bytes(field));
- return status;
+    bool timed = offp_timing_begin(&visit, __func__, OFFP_CALL_FILE);
+    status = share_header(comm, __func__, path, status, &file);
+    if (status == OFFP_OK)
+        status = offp_agree(comm, __func__, read_own_part(field, path, &file, &array));
+    if (timed)
+        offp_timing_end(&visit, offp_field_own_bytes(field));
+    return status;
 }

@@ -137,11 +137,12 @@ static offp_status fill_draft(output *out, bool rehearsal)
     return status;
 }
 
-static offp_status run_steps(output *out, const char *call, const char *name, bool rehearsal, offp_status status)
+static offp_status run_steps(output *out, const char *call, const char *name, bool rehearsal,
+                             offp_status status)
 {
- offp_comm *comm = out->field->grid->comm;
+    offp_comm *comm = out->field->grid->comm;
     if (status == OFFP_OK)
- status = choose_format(out, name);
+        status = choose_format(out, name);
     offp_fact facts[] = {
         {"the path", (int64_t)offp_mix_text(0, out->path ? out->path : ""), OFFP_FINGERPRINT},
         {"the name", (int64_t)out->head.bytes.count, OFFP_FINGERPRINT},
@@ -167,12 +168,12 @@ static offp_status write_field(const char *call, const offp_field *field, const 
         return OFFP_FAIL(OFFP_ERR_ARG, "the field is NULL");
     output out = {.field = field, .path = path, .draft.descriptor = -1};
     offp_status status = offp_queue_wait(field->queue);
- offp_visit visit;
- bool timed = offp_timing_begin(&visit, call, OFFP_CALL_FILE);
- status = run_steps(&out, call, name, rehearsal, status);
- offp_draft_discard(&out.draft);
- if (timed)
- offp_timing_end(&visit, rehearsal || out.is_picture ? 0 : offp_field_own_bytes(field));
+    offp_visit visit;
+    bool timed = offp_timing_begin(&visit, call, OFFP_CALL_FILE);
+    status = run_steps(&out, call, name, rehearsal, status);
+    offp_draft_discard(&out.draft);
+    if (timed)
+        offp_timing_end(&visit, rehearsal || out.is_picture ? 0 : offp_field_own_bytes(field));
     free(out.head.bytes.items);
     free(out.tail.bytes.items);
     return status;

@@ -20,7 +20,8 @@ static const bool built_on_open_mpi = true;
 static const bool built_on_open_mpi = false;
 #endif
 
-/* Handles are addresses in Open MPI and integers in MPICH and its kin, so nothing can be passed on. */
+/* Handles are addresses in Open MPI and integers in MPICH and its kin, so nothing can be passed on.
+ */
 static void refuse_another_mpi(void)
 {
     offp_modules modules = offp_modules_list();
@@ -30,10 +31,11 @@ static void refuse_another_mpi(void)
             !offp_module_symbol(path, "PMPI_Init") ||
             (offp_module_symbol(path, "ompi_mpi_comm_world") != NULL) == built_on_open_mpi)
             continue;
-        offp_error_format("this program was built on another MPI: it uses %s (%s), but Offpath was "
-                          "built on %s; build Offpath with -DMPI_C_COMPILER set to the program's mpicc",
-                          built_on_open_mpi ? "MPICH or its kin" : "Open MPI", path,
-                          built_on_open_mpi ? "Open MPI" : "MPICH");
+        offp_error_format(
+            "this program was built on another MPI: it uses %s (%s), but Offpath was "
+            "built on %s; build Offpath with -DMPI_C_COMPILER set to the program's mpicc",
+            built_on_open_mpi ? "MPICH or its kin" : "Open MPI", path,
+            built_on_open_mpi ? "Open MPI" : "MPICH");
         offp_process_refuse();
     }
     free(modules.items);
@@ -41,7 +43,8 @@ static void refuse_another_mpi(void)
 
 static void missing(void)
 {
-    offp_error_format("the program called a function that mpi.h declares but the MPI library lacks");
+    offp_error_format(
+        "the program called a function that mpi.h declares but the MPI library lacks");
     offp_process_refuse();
 }
 
@@ -59,7 +62,8 @@ static void build(void)
 {
     refuse_another_mpi();
     bool another_tool = false;
-#define RESOLVE(name) another_tool |= resolve("PMPI_" #name, &offp_mpi_real.name, &offp_mpi_behind.name);
+#define RESOLVE(name)                                                                              \
+    another_tool |= resolve("PMPI_" #name, &offp_mpi_real.name, &offp_mpi_behind.name);
     OFFP_MPI_FUNCTIONS(RESOLVE)
 
     /* From the MPI outwards. */

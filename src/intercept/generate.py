@@ -168,7 +168,9 @@ def adapter(name: str, header: str, bodies: List[Tuple[Function, List[str]]]) ->
     for f, body in bodies:
         text += function(f"static {f.result} {name}_{f.name}({f.parameters})", body)
     links = [f"chain->{f.name} = {name}_{f.name};" for f, _ in bodies]
-    return text + function(f"void offp_link_{name}(offp_mpi_table *chain)", ["next = *chain;", *links])
+    return text + function(
+        f"void offp_link_{name}(offp_mpi_table *chain)", ["next = *chain;", *links]
+    )
 
 
 def main() -> None:

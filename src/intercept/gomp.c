@@ -76,12 +76,19 @@ static void run_member(void *argument)
         join_team(&forked);                                                                        \
     }
 #define CHUNKED_LOOP(name)                                                                         \
-    TEAM(name, (body function, void *data, unsigned threads, long start, long end, long step, long chunk, unsigned flags), start, end, step, chunk, flags)
+    TEAM(name,                                                                                     \
+         (body function, void *data, unsigned threads, long start, long end, long step,            \
+          long chunk, unsigned flags),                                                             \
+         start, end, step, chunk, flags)
 #define RUNTIME_LOOP(name)                                                                         \
-    TEAM(name, (body function, void *data, unsigned threads, long start, long end, long step, unsigned flags), start, end, step, flags)
+    TEAM(name,                                                                                     \
+         (body function, void *data, unsigned threads, long start, long end, long step,            \
+          unsigned flags),                                                                         \
+         start, end, step, flags)
 
 TEAM(parallel, (body function, void *data, unsigned threads, unsigned flags), flags)
-TEAM(parallel_sections, (body function, void *data, unsigned threads, unsigned count, unsigned flags), count, flags)
+TEAM(parallel_sections,
+     (body function, void *data, unsigned threads, unsigned count, unsigned flags), count, flags)
 OFFP_GOMP_CHUNKED_LOOPS(CHUNKED_LOOP)
 OFFP_GOMP_RUNTIME_LOOPS(RUNTIME_LOOP)
 
@@ -164,19 +171,27 @@ static body stand_in_for(const offp_gomp *runtime, body function)
 typedef void (*copier)(void *to, void *from);
 
 /* Older compilers pass fewer arguments, and flags that keep the runtime from reading the rest. */
-ENTRY(void, task, (body function, void *data, copier copy, long size, long alignment, bool deferred, unsigned flags, void **depend, int priority, void *detach))
+ENTRY(void, task,
+      (body function, void *data, copier copy, long size, long alignment, bool deferred,
+       unsigned flags, void **depend, int priority, void *detach))
 {
     const offp_gomp *runtime = runtime_of(function);
-    REAL(runtime, task)(stand_in_for(runtime, function), data, copy, size, alignment, deferred, flags, depend, priority, detach);
+    REAL(runtime, task)
+    (stand_in_for(runtime, function), data, copy, size, alignment, deferred, flags, depend,
+     priority, detach);
 }
 
 /* It ends with a wait for its tasks. */
 #define TASKLOOP(name, index)                                                                      \
-    ENTRY(void, name, (body function, void *data, copier copy, long size, long alignment, unsigned flags, unsigned long tasks, int priority, index start, index end, index step)) \
+    ENTRY(void, name,                                                                              \
+          (body function, void *data, copier copy, long size, long alignment, unsigned flags,      \
+           unsigned long tasks, int priority, index start, index end, index step))                 \
     {                                                                                              \
         const offp_gomp *runtime = runtime_of(function);                                           \
         bool worked = pause_work(runtime);                                                         \
-        REAL(runtime, name)(stand_in_for(runtime, function), data, copy, size, alignment, flags, tasks, priority, start, end, step); \
+        REAL(runtime, name)                                                                        \
+        (stand_in_for(runtime, function), data, copy, size, alignment, flags, tasks, priority,     \
+         start, end, step);                                                                        \
         resume_work(&worked);                                                                      \
     }
 

@@ -51,7 +51,8 @@ static void *find_runtime(const offp_modules *modules, size_t user)
     static const char probe[] = "GOMP_critical_end"; /* which this library does not define */
     void *global = dlsym(RTLD_DEFAULT, probe);
     void *own = user < modules->count ? offp_module_symbol(modules->items[user].path, probe) : NULL;
-    bool was_first = position_of(modules, global) < user || position_of(modules, global) < modules_at_start;
+    bool was_first =
+        position_of(modules, global) < user || position_of(modules, global) < modules_at_start;
     void *runtime = keep_loaded(global && (was_first || !own) ? global : own);
     return runtime ? runtime : dlopen("libgomp.so.1", RTLD_LAZY | RTLD_GLOBAL);
 }

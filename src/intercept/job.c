@@ -56,14 +56,14 @@ static void start_reporters(const offp_contact *own)
 {
     offp_contact *contacts =
         ranks.node_rank == 0 ? require(calloc((size_t)ranks.node_size, sizeof *own)) : NULL;
-    offp_mpi_real.Gather(own, sizeof *own, MPI_BYTE, contacts, sizeof *own, MPI_BYTE, 0, ranks.node);
+    offp_mpi_real.Gather(own, sizeof *own, MPI_BYTE, contacts, sizeof *own, MPI_BYTE, 0,
+                         ranks.node);
     offp_status status = contacts ? start_reporter(contacts) : OFFP_OK;
     free(contacts);
     bool refused = ranks.rank == 0 && status != OFFP_OK;
     if (refused)
         fprintf(stderr, "offpath: %s\n", offp_last_error());
     if (offp_ranks_largest(&ranks, refused) > 0) {
-        offp_reporter_take_leave(OFFP_FATE_FINISHED, 0);
         offp_mpi_real.Finalize();
         _Exit(EXIT_FAILURE);
     }
@@ -92,13 +92,12 @@ static void begin_job(void)
     start_reporters(&contact);
     offp_reporter_withdraw(&contact);
 
-    int level;
-    offp_mpi_real.Query_thread(&level);
     without_core_at_start = offp_meter_seconds_without_core();
+
+    offp_mpi_real.Barrier(ranks.all);
+    offp_meter_restart(ledger);
     offp_process_join_job();
     measuring = true;
-    offp_mpi_real.Barrier(ranks.all);
-    offp_meter_restart(ledger, level == MPI_THREAD_MULTIPLE);
 }
 
 static int init(int *argc, char ***argv)

@@ -19,7 +19,8 @@ static bool is_predefined(MPI_Datatype type)
 int64_t offp_size_ask(MPI_Datatype type)
 {
     MPI_Count size = 0;
-    if (type == MPI_DATATYPE_NULL || offp_mpi_real.Type_size_x(type, &size) != MPI_SUCCESS || size < 0)
+    if (type == MPI_DATATYPE_NULL || offp_mpi_real.Type_size_x(type, &size) != MPI_SUCCESS ||
+        size < 0)
         return 0;
     _Atomic uint64_t *cached =
         &offp_type_cache[offp_handle_hash((uintptr_t)type, OFFP_TYPE_CACHE_BITS)];
@@ -36,8 +37,8 @@ int64_t offp_size_of_all(int n, const void *counts, size_t count_bytes, const MP
 {
     int64_t sum = 0;
     for (int i = 0; i < n; i++) {
-        int64_t count = count_bytes == sizeof(int) ? ((const int *)counts)[i]
-                                                   : ((const MPI_Count *)counts)[i];
+        int64_t count =
+            count_bytes == sizeof(int) ? ((const int *)counts)[i] : ((const MPI_Count *)counts)[i];
         sum += own_types ? offp_size(count, types[i]) : count;
     }
     return own_types ? sum : offp_size(sum, types[0]);

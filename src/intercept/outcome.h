@@ -25,7 +25,8 @@ typedef struct {
 extern offp_request_note offp_request_cache[1 << OFFP_REQUEST_CACHE_BITS];
 
 #define OFFP_RELAXED(object) atomic_load_explicit(&(object), memory_order_relaxed)
-#define OFFP_SET_RELAXED(object, value) atomic_store_explicit(&(object), value, memory_order_relaxed)
+#define OFFP_SET_RELAXED(object, value)                                                            \
+    atomic_store_explicit(&(object), value, memory_order_relaxed)
 
 static inline size_t offp_handle_hash(uintptr_t handle, int bits)
 {
@@ -38,9 +39,11 @@ static inline int64_t offp_size(int64_t count, MPI_Datatype type)
 {
     if (count <= 0)
         return 0;
-    uint64_t cached = OFFP_RELAXED(offp_type_cache[offp_handle_hash((uintptr_t)type, OFFP_TYPE_CACHE_BITS)]);
+    uint64_t cached =
+        OFFP_RELAXED(offp_type_cache[offp_handle_hash((uintptr_t)type, OFFP_TYPE_CACHE_BITS)]);
     uint64_t size = cached ^ (uint64_t)(uintptr_t)type << OFFP_TYPE_SIZE_BITS;
-    return count * (size > 0 && size < 1U << OFFP_TYPE_SIZE_BITS ? (int64_t)size : offp_size_ask(type));
+    return count *
+           (size > 0 && size < 1U << OFFP_TYPE_SIZE_BITS ? (int64_t)size : offp_size_ask(type));
 }
 
 /* For these two in place of a rank, MPI looks at no count or type. */

@@ -23,7 +23,8 @@ static bool read_name(const char *pointer, char name[OFFP_REGION_NAME])
     first = first < OFFP_REGION_NAME ? first : OFFP_REGION_NAME;
     struct iovec pages[] = {{(char *)pointer, first},
                             {(char *)pointer + first, OFFP_REGION_NAME - first}};
-    ssize_t got = process_vm_readv(getpid(), &(struct iovec){name, OFFP_REGION_NAME}, 1, pages, 2, 0);
+    ssize_t got =
+        process_vm_readv(getpid(), &(struct iovec){name, OFFP_REGION_NAME}, 1, pages, 2, 0);
     return got > 0 && name[0] && memchr(name, '\0', (size_t)got);
 }
 

@@ -11,6 +11,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,9 +44,27 @@ void offp_process_brief(offp_briefing *briefing)
     memcpy(briefing->files, files, sizeof files);
 }
 
+static void on_termination(int number)
+{
+    /* A handler of the program's may call the one that it replaced. */
+    struct sigaction current;
+    if (sigaction(number, NULL, &current) != 0 || current.sa_handler != on_termination)
+        return;
+    if (OFFP_TIMING.on)
+        offp_reporter_take_leave(OFFP_FATE_TERMINATED, 0);
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+/* The reporter would notice without this. But Open MPI's launcher ends the moment that its ranks
+ * have, and takes their standard error with it; so a rank that is to die anyway stays a moment. */
 void offp_process_join_job(void)
 {
     in_job = true;
+    struct sigaction current;
+    if (sigaction(SIGTERM, NULL, &current) == 0 && current.sa_handler == SIG_DFL)
+        sigaction(SIGTERM,
+                  &(struct sigaction){.sa_handler = on_termination, .sa_flags = SA_RESTART}, NULL);
 }
 
 static void report_without_mpi(void)
@@ -78,7 +97,8 @@ static void report_without_mpi(void)
     offp_profile_free(&profile);
 }
 
-/* Registered before main, so it runs after the handlers and destructors that may call MPI_Finalize. */
+/* Registered before main, so it runs after the handlers and destructors that may call MPI_Finalize.
+ */
 static void at_exit(int status, void *unused)
 {
     (void)unused;
@@ -105,8 +125,9 @@ static void warn_if_bypassed(void)
 {
     const void *first = dlsym(RTLD_DEFAULT, "PMPI_Init");
     if (first && !offp_same_module(first, &settings))
-        offp_warn("the program's MPI comes before liboffpath-mpi, which therefore sees no call; link "
-                  "-loffpath-mpi before MPI's libraries, and MPI as a shared library");
+        offp_warn(
+            "the program's MPI comes before liboffpath-mpi, which therefore sees no call; link "
+            "-loffpath-mpi before MPI's libraries, and MPI as a shared library");
 }
 
 static offp_status load(void)

@@ -7,7 +7,8 @@
 /* As they were at the start. A bad one ends the process. */
 const offp_settings *offp_process_settings(void);
 
-/* Starts the meter if a report is wanted, once. Other libraries may call in before ours is set up. */
+/* Starts the meter if a report is wanted, once. Other libraries may call in before ours is set up.
+ */
 void offp_process_start(void);
 
 /* For a job of one rank. */

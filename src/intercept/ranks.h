@@ -19,8 +19,8 @@ void offp_ranks_close(offp_ranks *ranks);
 double offp_ranks_largest(const offp_ranks *ranks, double value);
 
 /* Collective. Rank 0 gets the whole job's profile, with each rank's waiting. Profiles merge up a
- * tree, so a rank sends its subtree's rank records and one copy of each site and region. A rank that
- * is short of memory takes part all the same, and leaves a gap. */
+ * tree, so a rank sends its subtree's rank records and one copy of each site and region. A rank
+ * that is short of memory takes part all the same, and leaves a gap. */
 void offp_ranks_reduce(const offp_ranks *ranks, const offp_profile *own, offp_profile *job);
 
 #endif

@@ -6,6 +6,8 @@
 static const double POLL_GAP = 2e-6;
 static const double FIRST_SAMPLE_STEP = 10e-6;
 
+enum { LAST_SLOT = OFFP_OPEN_CALLS_MAX - 1 };
+
 void offp_ledger_open(offp_ledger *ledger, offp_ticker ticker, double period, uint64_t now)
 {
     ledger->ticker = ticker;
@@ -50,8 +52,7 @@ offp_usage offp_ledger_usage(const offp_ledger *ledger, const offp_reading *sum,
     if (ledger->threads <= 0 || (sum->teams == 0 && pending > 0))
         return usage;
     usage.threads = ledger->threads;
-    usage.team_span =
-        within(sum->team_span + pending, period, usage.elapsed - usage.communicating);
+    usage.team_span = within(sum->team_span + pending, period, usage.elapsed - usage.communicating);
     double all_threads = usage.threads * usage.team_span;
     usage.team_work =
         within(sum->team_work + pending * (uint64_t)usage.threads, period, all_threads);
@@ -59,7 +60,7 @@ offp_usage offp_ledger_usage(const offp_ledger *ledger, const offp_reading *sum,
     return usage;
 }
 
-void offp_ledger_sample(offp_ledger *ledger, uint64_t until)
+static void sample(offp_ledger *ledger, uint64_t until)
 {
     for (; ledger->next_sample <= until; ledger->next_sample += ledger->sample_step) {
         if (ledger->sample_count == OFFP_SAMPLES_MAX) {
@@ -75,7 +76,7 @@ void offp_ledger_sample(offp_ledger *ledger, uint64_t until)
 }
 
 /* Where threads overlap, the first one's kind holds. */
-void offp_ledger_begin_storing(offp_ledger *ledger, offp_visit *visit, uint64_t now)
+static void begin_storing(offp_ledger *ledger, offp_visit *visit, uint64_t now)
 {
     visit->stores = true;
     if (ledger->storing++ == 0)
@@ -83,11 +84,11 @@ void offp_ledger_begin_storing(offp_ledger *ledger, offp_visit *visit, uint64_t 
                              now);
 }
 
-void offp_ledger_end_storing(offp_ledger *ledger, uint64_t now)
+static void end_storing(offp_ledger *ledger, uint64_t now)
 {
     if (--ledger->storing == 0)
-        offp_stopwatch_stop(offp_stopwatch_runs(&ledger->file) ? &ledger->file : &ledger->checkpoint,
-                            now);
+        offp_stopwatch_stop(
+            offp_stopwatch_runs(&ledger->file) ? &ledger->file : &ledger->checkpoint, now);
 }
 
 static int class_of(const offp_site *site, const offp_visit *visit)
@@ -100,7 +101,7 @@ static int class_of(const offp_site *site, const offp_visit *visit)
     return (int)offp_min(digits, OFFP_SIZE_CLASSES - 1);
 }
 
-offp_cell *offp_ledger_find_cell(offp_ledger *ledger, const offp_visit *visit)
+static offp_cell *find_cell(offp_ledger *ledger, const offp_visit *visit)
 {
     offp_site *site = &ledger->sites[visit->site];
     uint16_t *index = &site->cells[class_of(site, visit)];
@@ -118,4 +119,31 @@ offp_cell *offp_ledger_find_cell(offp_ledger *ledger, const offp_visit *visit)
     cell->least_bytes = offp_min(cell->least_bytes, visit->bytes);
     cell->most_bytes = offp_max(cell->most_bytes, visit->bytes);
     return cell;
+}
+
+void offp_ledger_enter(offp_ledger *ledger, offp_visit *visit, uint64_t now)
+{
+    now = offp_ledger_backdate(ledger, visit, now);
+    sample(ledger, now);
+    if (ledger->open_slots == 0)
+        offp_stopwatch_start(&ledger->communicating, now);
+    if (visit->kind >= OFFP_CALL_FILE)
+        begin_storing(ledger, visit, now);
+    visit->slot = __builtin_ctzll(~ledger->open_slots | 1ULL << LAST_SLOT);
+    ledger->in_last_slot += visit->slot == LAST_SLOT;
+    offp_ledger_open_slot(ledger, visit->slot, visit, now);
+}
+
+void offp_ledger_leave(offp_ledger *ledger, const offp_visit *visit, uint64_t now)
+{
+    sample(ledger, now);
+    if (visit->slot != LAST_SLOT || --ledger->in_last_slot == 0)
+        ledger->open_slots &= ~(1ULL << visit->slot);
+    if (visit->stores)
+        end_storing(ledger, now);
+    if (ledger->open_slots == 0) {
+        offp_stopwatch_stop(&ledger->communicating, now);
+        ledger->idle_poll_end = visit->kind == OFFP_CALL_IDLE ? now : 0;
+    }
+    offp_cell_add(find_cell(ledger, visit), visit, now);
 }

@@ -74,23 +74,23 @@ typedef struct {
 
 typedef enum {
     OFFP_FATE_RUNNING,
-    OFFP_FATE_ABORTED, /* by MPI_Abort */
-    OFFP_FATE_EXITED,  /* without MPI_Finalize */
-    OFFP_FATE_DIED,    /* without a word */
-    OFFP_FATE_FINISHED,
-    OFFP_FATE_UNKNOWN
+    OFFP_FATE_ABORTED,    /* by MPI_Abort */
+    OFFP_FATE_EXITED,     /* without MPI_Finalize */
+    OFFP_FATE_TERMINATED, /* by SIGTERM */
+    OFFP_FATE_DIED,       /* without a word */
+    OFFP_FATE_FINISHED
 } offp_fate;
 
 typedef struct {
     /* What every call touches. */
     offp_ticker ticker;
     offp_stopwatch communicating;
-    int inside;             /* threads in a call */
+
     uint64_t open_slots;    /* a bit for each entry of `open` that is in use */
     uint64_t idle_poll_end; /* of the last call, if that was a poll that found nothing */
     uint64_t poll_gap;      /* polls that are closer than this are one loop */
-    uint64_t looped_polls;
- uint64_t next_sample;
+
+    uint64_t next_sample;
     struct {
         uint64_t since;
         int site;
@@ -99,7 +99,8 @@ typedef struct {
 
     uint64_t origin;
     offp_stopwatch file, checkpoint;
-    int storing; /* threads in a file or checkpoint call */
+    int storing;      /* threads in a file or checkpoint call */
+    int in_last_slot; /* threads beyond the others share it */
 
     /* OpenMP, on the clock of offp_ledger_useful. */
     _Atomic uint64_t teams, team_span, team_work, team_overhead;
@@ -107,7 +108,8 @@ typedef struct {
     int threads;
     _Atomic uint64_t team_events;
 
-    /* The stopwatches at every `sample_step` from the origin. The step doubles when they are full. */
+    /* The stopwatches at every `sample_step` from the origin. The step doubles when they are full.
+     */
     uint64_t sample_step;
     int sample_count;
     struct {
@@ -118,7 +120,7 @@ typedef struct {
     char host[OFFP_HOST_NAME];
     cpu_set_t cpus;
     double call_cost; /* seconds that the meter adds to a call */
-    
+
     _Atomic offp_fate fate;
     int exit_status;
     uint64_t ended_at;
@@ -126,6 +128,7 @@ typedef struct {
 
     /* Entry 0 of the sites and of the cells is not used. */
     int site_count, cell_count, module_count, region_count, open_region_count;
+    bool sites_overflowed;
     uint16_t site_index[2 * OFFP_SITES_MAX], region_index[2 * OFFP_REGIONS_MAX];
     uint16_t open_regions[OFFP_REGIONS_MAX]; /* outermost first */
     offp_ledger_region regions[OFFP_REGIONS_MAX];
@@ -183,51 +186,30 @@ static inline uint64_t offp_visit_outcome(const offp_visit *visit)
     return (uint64_t)visit->bytes << 3 | (visit->kind + 1U);
 }
 
-/* The rare parts of entering and leaving. */
-void offp_ledger_sample(offp_ledger *ledger, uint64_t until);
-void offp_ledger_begin_storing(offp_ledger *ledger, offp_visit *visit, uint64_t now);
-void offp_ledger_end_storing(offp_ledger *ledger, uint64_t now);
-offp_cell *offp_ledger_find_cell(offp_ledger *ledger, const offp_visit *visit);
+/* Entering and leaving in any state. */
+void offp_ledger_enter(offp_ledger *ledger, offp_visit *visit, uint64_t now);
+void offp_ledger_leave(offp_ledger *ledger, const offp_visit *visit, uint64_t now);
 
-static inline void offp_ledger_enter(offp_ledger *ledger, offp_visit *visit, uint64_t now)
+/* The moment from which a call counts. */
+static inline uint64_t offp_ledger_backdate(const offp_ledger *ledger, const offp_visit *visit,
+                                            uint64_t now)
 {
-    if (visit->kind == OFFP_CALL_POLL && now - ledger->idle_poll_end < ledger->poll_gap) {
-        now = ledger->idle_poll_end;
-        ledger->looped_polls++;
-    }
-    ledger->idle_poll_end = 0;
-    if (__builtin_expect(now >= ledger->next_sample, 0))
-        offp_ledger_sample(ledger, now);
-    if (ledger->inside++ == 0)
-        offp_stopwatch_start(&ledger->communicating, now);
-    if (visit->kind >= OFFP_CALL_FILE)
-        offp_ledger_begin_storing(ledger, visit, now);
+    bool loops = visit->kind == OFFP_CALL_POLL && now - ledger->idle_poll_end < ledger->poll_gap;
+    return loops ? ledger->idle_poll_end : now;
+}
 
-    /* Threads beyond the last slot share it. */
-    int slot = __builtin_ctzll(~ledger->open_slots | 1ULL << (OFFP_OPEN_CALLS_MAX - 1));
+static inline void offp_ledger_open_slot(offp_ledger *ledger, int slot, offp_visit *visit,
+                                         uint64_t now)
+{
+    ledger->idle_poll_end = 0;
     ledger->open[slot].since = visit->since = now;
     ledger->open[slot].site = visit->site;
     ledger->open[slot].kind = visit->kind;
     ledger->open_slots |= 1ULL << slot;
-    visit->slot = slot;
 }
 
-static inline void offp_ledger_leave(offp_ledger *ledger, const offp_visit *visit, uint64_t now)
+static inline void offp_cell_add(offp_cell *cell, const offp_visit *visit, uint64_t now)
 {
-    if (__builtin_expect(now >= ledger->next_sample, 0))
-        offp_ledger_sample(ledger, now);
-    ledger->open_slots &= ~(1ULL << visit->slot);
-    if (visit->stores)
-        offp_ledger_end_storing(ledger, now);
-    if (--ledger->inside == 0) {
-        offp_stopwatch_stop(&ledger->communicating, now);
-        ledger->idle_poll_end = visit->kind == OFFP_CALL_IDLE ? now : 0;
-    }
-
-    const offp_site *site = &ledger->sites[visit->site];
-    offp_cell *cell = __builtin_expect(site->last_outcome == offp_visit_outcome(visit), 1)
-                          ? &ledger->cells[site->last_cell]
-                          : offp_ledger_find_cell(ledger, visit);
     uint64_t ticks = offp_ticks_between(visit->since, now);
     cell->count++;
     cell->ticks += ticks;
@@ -237,6 +219,35 @@ static inline void offp_ledger_leave(offp_ledger *ledger, const offp_visit *visi
         cell->quickest = ticks;
         cell->quickest_bytes = visit->bytes;
     }
+}
+
+/* The same for the usual call, which is alone and like the last from its site. Each returns false,
+ * with nothing done, for any other. They call nothing, so that their caller need save no register.
+ */
+static inline bool offp_ledger_enter_quickly(offp_ledger *ledger, offp_visit *visit, uint64_t now)
+{
+    if (__builtin_expect(
+            ledger->open_slots || now >= ledger->next_sample || visit->kind >= OFFP_CALL_FILE, 0))
+        return false;
+    now = offp_ledger_backdate(ledger, visit, now);
+    offp_stopwatch_start(&ledger->communicating, now);
+    offp_ledger_open_slot(ledger, 0, visit, now);
+    return true;
+}
+
+static inline bool offp_ledger_leave_quickly(offp_ledger *ledger, const offp_visit *visit,
+                                             uint64_t now)
+{
+    const offp_site *site = &ledger->sites[visit->site];
+    if (__builtin_expect(ledger->open_slots != 1 || now >= ledger->next_sample || visit->stores ||
+                             site->last_outcome != offp_visit_outcome(visit),
+                         0))
+        return false;
+    ledger->open_slots = 0;
+    offp_stopwatch_stop(&ledger->communicating, now);
+    ledger->idle_poll_end = visit->kind == OFFP_CALL_IDLE ? now : 0;
+    offp_cell_add(&ledger->cells[site->last_cell], visit, now);
+    return true;
 }
 
 #endif

@@ -21,7 +21,8 @@
 #include <unistd.h>
 
 /* A reporter that is stuck, on a dead file system say, must not keep the job from ending. */
-static const double LONGEST_ANSWER = 120, LONGEST_FAREWELL = 20, NAP = 1e-3;
+static const double LONGEST_ANSWER = 120, LONGEST_FAREWELL = 20, LONGEST_TERMINATION = 1;
+static const double NAP = 1e-3;
 
 static int channel = -1, lifeline = -1;
 static char program[PATH_MAX + sizeof OFFP_REPORTER];
@@ -143,7 +144,8 @@ void offp_reporter_deliver(const offp_profile *profile)
     offp_writer packed = {0};
     offp_profile_pack(profile, &packed);
     if (packed.failed || !offp_protocol_send(channel, packed.bytes.items, packed.bytes.count)) {
-        offp_warn("there is no report: %s", packed.failed ? "out of memory" : "the reporter has gone");
+        offp_warn("there is no report: %s",
+                  packed.failed ? "out of memory" : "the reporter has gone");
         hang_up(&channel);
     }
     free(packed.bytes.items);
@@ -161,15 +163,17 @@ void offp_reporter_await(void)
 void offp_reporter_take_leave(offp_fate fate, int exit_status)
 {
     offp_ledger *ledger = offp_meter_ledger;
-    if (ledger->fate != OFFP_FATE_RUNNING)
-        return;
-    ledger->ended_at = offp_meter_now();
-    ledger->exit_status = exit_status;
-    ledger->fate = fate;
-    hang_up(&lifeline);
+    static atomic_flag has_left = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&has_left)) {
+        ledger->ended_at = offp_meter_now();
+        ledger->exit_status = exit_status;
+        ledger->fate = fate;
+        hang_up(&lifeline);
+    }
     /* The launcher may end the whole job the moment that this rank goes. */
-    for (double began = offp_now(); fate != OFFP_FATE_FINISHED && ledger->watched &&
-                                    offp_now() - began < LONGEST_FAREWELL;)
+    double end =
+        offp_now() + (fate == OFFP_FATE_TERMINATED ? LONGEST_TERMINATION : LONGEST_FAREWELL);
+    while (ledger->fate != OFFP_FATE_FINISHED && ledger->watched && offp_now() < end)
         offp_sleep(NAP);
 }
 

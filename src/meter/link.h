@@ -21,7 +21,7 @@ void offp_reporter_deliver(const offp_profile *profile);
 /* Waits until the report that was delivered is written. */
 void offp_reporter_await(void);
 
-/* Says how this rank ends, and waits while the reporter needs it to. It takes no lock. */
+/* Says how this rank ends, and waits while the reporter needs it to. Safe in a signal handler. */
 void offp_reporter_take_leave(offp_fate fate, int exit_status);
 
 /* In the child of a fork, whose life says nothing of the rank's. */

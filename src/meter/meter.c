@@ -9,76 +9,84 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { SPINS_BEFORE_YIELD = 64, CALIBRATION_ROUNDS = 8, CALLS_A_ROUND = 64 };
+enum { CALIBRATION_ROUNDS = 8, CALLS_A_ROUND = 64 };
 
 offp_ledger *offp_meter_ledger;
 OFFP_THREAD_LOCAL bool offp_meter_muted;
 
-static bool shared_by_threads = true;
-static atomic_bool calls_locked, sites_locked, regions_locked;
+static atomic_bool sites_locked, regions_locked;
 
-__attribute__((cold, noinline)) static void contend(atomic_bool *locked)
+static int find_site(const char *name, offp_call_kind kind, offp_caller caller)
 {
-    for (int spins = 1; atomic_load_explicit(locked, memory_order_relaxed) ||
-                        atomic_exchange_explicit(locked, true, memory_order_acquire);
-         spins++)
-        if (spins % SPINS_BEFORE_YIELD == 0)
-            sched_yield();
-}
-
-/* A mutex would cost as much as all the rest of a call. */
-static inline void lock(atomic_bool *locked)
-{
-    if (atomic_exchange_explicit(locked, true, memory_order_acquire))
-        contend(locked);
-}
-
-static inline void unlock(atomic_bool *locked)
-{
-    atomic_store_explicit(locked, false, memory_order_release);
-}
-
-__attribute__((cold, noinline)) static int add_site(const char *name, offp_call_kind kind,
-                                                    offp_caller caller)
-{
-    lock(&sites_locked);
-    int site = offp_sites_add(offp_meter_ledger, caller, name, kind);
-    unlock(&sites_locked);
+    int site = offp_sites_find(offp_meter_ledger, caller, name);
+    if (site == 0) {
+        offp_spin_lock(&sites_locked);
+        site = offp_sites_add(offp_meter_ledger, caller, name, kind);
+        offp_spin_unlock(&sites_locked);
+    }
     return site;
 }
 
-static inline int find_site(const char *name, offp_call_kind kind, offp_caller caller)
+static void enter(offp_visit *visit)
 {
-    int site = offp_sites_find(offp_meter_ledger, caller, name);
-    return __builtin_expect(site != 0, 1) ? site : add_site(name, kind, caller);
+    atomic_bool *held = offp_calls_lock_take();
+    uint64_t now = offp_meter_now();
+    if (!offp_ledger_enter_quickly(offp_meter_ledger, visit, now))
+        offp_ledger_enter(offp_meter_ledger, visit, now);
+    offp_spin_unlock(held);
 }
 
-static inline void enter(offp_visit *visit)
-{
-    offp_ledger *ledger = offp_meter_ledger;
-    bool locks = shared_by_threads;
-    if (locks)
-        lock(&calls_locked);
-    offp_ledger_enter(ledger, visit, offp_ticks(&ledger->ticker));
-    if (locks)
-        unlock(&calls_locked);
-}
-
-void offp_meter_enter(offp_visit *visit, const char *name, offp_caller caller)
+__attribute__((noinline)) static void enter_slowly(offp_visit *visit, const char *name,
+                                                   offp_caller caller)
 {
     visit->site = find_site(name, visit->kind, caller);
     enter(visit);
 }
 
+/* With the lock held, which it gives up. */
+__attribute__((noinline)) static void finish_leaving(const offp_visit *visit, uint64_t now,
+                                                     atomic_bool *held)
+{
+    if (!offp_ledger_leave_quickly(offp_meter_ledger, visit, now))
+        offp_ledger_leave(offp_meter_ledger, visit, now);
+    offp_spin_unlock(held);
+}
+
+__attribute__((noinline)) static void leave_slowly(const offp_visit *visit)
+{
+    atomic_bool *held = offp_calls_lock_take();
+    finish_leaving(visit, offp_meter_now(), held);
+}
+
+/* Every MPI call passes through these two, so all that is unusual is a jump to the above. */
+void offp_meter_enter(offp_visit *visit, const char *name, offp_caller caller)
+{
+    offp_ledger *ledger = offp_meter_ledger;
+    visit->site = offp_sites_find(ledger, caller, name);
+    atomic_bool *held = visit->site != 0 && ledger->ticker.counter ? offp_calls_lock_try() : NULL;
+    if (__builtin_expect(held != NULL, 1)) {
+        bool entered =
+            offp_ledger_enter_quickly(ledger, visit, offp_ticks(&(offp_ticker){.counter = true}));
+        offp_spin_unlock(held);
+        if (__builtin_expect(entered, 1))
+            return;
+    }
+    enter_slowly(visit, name, caller);
+}
+
 void offp_meter_leave(offp_visit *visit)
 {
     offp_ledger *ledger = offp_meter_ledger;
-    bool locks = shared_by_threads;
-    if (locks)
-        lock(&calls_locked);
-    offp_ledger_leave(ledger, visit, offp_ticks(&ledger->ticker));
-    if (locks)
-        unlock(&calls_locked);
+    atomic_bool *held = ledger->ticker.counter ? offp_calls_lock_try() : NULL;
+    if (__builtin_expect(!held, 0)) {
+        leave_slowly(visit);
+        return;
+    }
+    uint64_t now = offp_ticks(&(offp_ticker){.counter = true});
+    if (offp_ledger_leave_quickly(ledger, visit, now))
+        offp_spin_unlock(held);
+    else
+        finish_leaving(visit, now, held);
 }
 
 offp_status offp_meter_begin_region(const char *name, bool hidden)
@@ -86,7 +94,7 @@ offp_status offp_meter_begin_region(const char *name, bool hidden)
     if (!name)
         return OFFP_FAIL(OFFP_ERR_ARG, "the region's name is NULL");
     offp_status status = OFFP_OK;
-    lock(&regions_locked);
+    offp_spin_lock(&regions_locked);
     offp_ledger_region *region = offp_regions_find(offp_meter_ledger, name);
     if (!region && (status = offp_regions_add(offp_meter_ledger, name, &region)) == OFFP_OK)
         region->hidden = hidden;
@@ -94,7 +102,7 @@ offp_status offp_meter_begin_region(const char *name, bool hidden)
         region->hidden &= hidden;
         offp_regions_begin(offp_meter_ledger, region, offp_meter_now());
     }
-    unlock(&regions_locked);
+    offp_spin_unlock(&regions_locked);
     return status;
 }
 
@@ -102,14 +110,14 @@ offp_status offp_meter_end_region(const char *name, bool reveal)
 {
     if (!name)
         return OFFP_FAIL(OFFP_ERR_ARG, "the region's name is NULL");
-    lock(&regions_locked);
+    offp_spin_lock(&regions_locked);
     offp_ledger_region *region = offp_regions_find(offp_meter_ledger, name);
     bool open = region && region->depth > 0;
     if (open) {
         offp_regions_end(offp_meter_ledger, region, offp_meter_now());
         region->hidden &= !reveal;
     }
-    unlock(&regions_locked);
+    offp_spin_unlock(&regions_locked);
     return open ? OFFP_OK : OFFP_FAIL(OFFP_ERR_STATE, "the region \"%.255s\" is not open", name);
 }
 
@@ -128,11 +136,11 @@ static void read_region(const char *name, offp_usage *usage)
     offp_ledger *ledger = offp_meter_ledger;
     double period = offp_ticker_period(&ledger->ticker);
     bool whole = !name || strcasecmp(name, OFFP_GLOBAL_REGION) == 0;
-    lock(&regions_locked);
+    offp_spin_lock(&regions_locked);
     const offp_ledger_region *region = whole ? NULL : offp_regions_find(ledger, name);
     *usage = whole || region ? offp_regions_usage(ledger, region, period, offp_meter_now())
                              : (offp_usage){0};
- unlock(&regions_locked);
+    offp_spin_unlock(&regions_locked);
 }
 
 static int find_own_site(const char *name, offp_call_kind kind)
@@ -179,25 +187,27 @@ offp_status offp_meter_start(bool allow_counter)
     if (!offp_meter_ledger)
         return OFFP_FAIL_NOMEM();
     open_ledger(offp_meter_ledger, offp_ticker_start(allow_counter));
+    offp_calls_lock_prepare();
     OFFP_TIMING.on = true;
     return OFFP_OK;
 }
 
 /* The old ledger stays, in case another thread is still looking at it. */
-void offp_meter_restart(offp_ledger *ledger, bool threaded)
+void offp_meter_restart(offp_ledger *ledger)
 {
-    lock(&regions_locked);
+    offp_spin_lock(&regions_locked);
     open_ledger(ledger, offp_meter_ledger->ticker);
     offp_regions_carry(ledger, offp_meter_ledger);
     offp_meter_ledger = ledger;
-    shared_by_threads = threaded;
-    unlock(&regions_locked);
+
+    offp_spin_unlock(&regions_locked);
 }
 
 void offp_meter_disown(void)
 {
     OFFP_TIMING.on = false;
-    calls_locked = sites_locked = regions_locked = false;
+    offp_calls_lock = (offp_biased_lock){.shared = true};
+    sites_locked = regions_locked = false;
     if (map_private(offp_meter_ledger))
         offp_ledger_open(offp_meter_ledger, (offp_ticker){0}, 1e-9, offp_system_nanoseconds());
 }
@@ -215,8 +225,12 @@ double offp_meter_calibrate(void)
         uint64_t began = offp_meter_now();
         for (int i = 0; i < CALLS_A_ROUND; i++) {
             offp_visit visit = {.site = offp_sites_find(scratch, (offp_caller){0}, __func__)};
-            offp_ledger_enter(scratch, &visit, offp_meter_now());
-            offp_ledger_leave(scratch, &visit, offp_meter_now());
+            uint64_t now = offp_meter_now();
+            if (!offp_ledger_enter_quickly(scratch, &visit, now))
+                offp_ledger_enter(scratch, &visit, now);
+            now = offp_meter_now();
+            if (!offp_ledger_leave_quickly(scratch, &visit, now))
+                offp_ledger_leave(scratch, &visit, now);
         }
         uint64_t ticks = offp_meter_now() - began;
         least = ticks < least ? ticks : least;

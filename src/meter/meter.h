@@ -1,11 +1,9 @@
-/* This process's meter: its ledger, and the locks that let threads share it. */
+/* This process's meter, which its threads share. */
 #ifndef OFFP_METER_METER_H
 #define OFFP_METER_METER_H
 
+#include "meter/lock.h"
 #include "meter/sites.h"
-
-/* The interception library is there from the start, so this costs no call. */
-#define OFFP_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 extern offp_ledger *offp_meter_ledger;
 
@@ -15,9 +13,8 @@ extern OFFP_THREAD_LOCAL bool offp_meter_muted;
 /* Begins to measure, in memory of this process alone. */
 offp_status offp_meter_start(bool allow_counter);
 
-/* Begins anew in `ledger`, which is zeroed and stays mapped. Unless `threaded`, one thread at a
- * time is in a call from now on. */
-void offp_meter_restart(offp_ledger *ledger, bool threaded);
+/* Begins anew in `ledger`, which is zeroed and stays mapped. */
+void offp_meter_restart(offp_ledger *ledger);
 
 /* In the child of a fork, which must not write to its parent's ledger. */
 void offp_meter_disown(void);

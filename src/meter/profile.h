@@ -38,7 +38,7 @@ typedef struct {
 
 typedef struct {
     int32_t rank, node, threads, fate, exit_status;
-    bool in_call;     /* when the profile was taken; or else `place` is its last call */
+    bool in_call; /* when the profile was taken; or else `place` is its last call */
     offp_place place;
     double for_seconds; /* in that call */
     double elapsed, communicating, file, checkpoint, waiting;

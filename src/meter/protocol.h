@@ -1,10 +1,9 @@
 /* What the ranks and their node's reporter say to each other.
  *
- * The reporter is a process of its own, so that it outlives a rank however that ends, and needs no
- * signal handler in the program. The node's first rank starts it, with a socket as its standard
- * input, and sends a briefing followed by a contact for each rank. The reporter answers with an
- * offp_error. If the job finishes, rank 0 sends the packed profile, and the reporter ends once it
- * has written the report. */
+ * The reporter is a process of its own, so that it outlives a rank however that ends. The node's
+ * first rank starts it, with a socket as its standard input, and sends a briefing followed by a
+ * contact for each rank. The reporter answers with an offp_error. If the job finishes, rank 0 sends
+ * the packed profile, and the reporter ends once it has written the report. */
 #ifndef OFFP_METER_PROTOCOL_H
 #define OFFP_METER_PROTOCOL_H
 

@@ -83,7 +83,8 @@ static _Unwind_Reason_Code note_frame(struct _Unwind_Context *context, void *arg
 {
     climb *stack = argument;
     /* NOLINTBEGIN(performance-no-int-to-ptr) */
-    offp_caller frame = {(const void *)_Unwind_GetIP(context), (const char *)_Unwind_GetCFA(context)};
+    offp_caller frame = {(const void *)_Unwind_GetIP(context),
+                         (const char *)_Unwind_GetCFA(context)};
     /* NOLINTEND(performance-no-int-to-ptr) */
     if (!stack->reached) {
         stack->reached = frame.address == stack->frames[0].address;
@@ -124,7 +125,9 @@ static int find_or_add(offp_ledger *ledger, const void *address, const char *nam
 
 int offp_sites_add(offp_ledger *ledger, offp_caller caller, const char *name, offp_call_kind kind)
 {
-    if (!caller.address || ledger->site_count >= OFFP_SITES_MAX - KEPT_FOR_NO_PLACE - MOST_FRAMES)
+    ledger->sites_overflowed =
+        ledger->site_count >= OFFP_SITES_MAX - KEPT_FOR_NO_PLACE - MOST_FRAMES;
+    if (!caller.address || ledger->sites_overflowed)
         return find_or_add(ledger, NULL, name, kind);
 
     climb stack = {.frames = {caller}, .count = 1};

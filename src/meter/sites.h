@@ -16,7 +16,8 @@ typedef struct {
 static inline size_t offp_sites_probe(const offp_ledger *ledger, const void *address,
                                       const char *name)
 {
-    size_t mask = 2 * OFFP_SITES_MAX - 1, at = (uintptr_t)address * 0x9e3779b97f4a7c15U >> 40 & mask;
+    size_t mask = 2 * OFFP_SITES_MAX - 1,
+           at = (uintptr_t)address * 0x9e3779b97f4a7c15U >> 40 & mask;
     for (; ledger->site_index[at]; at = (at + 1) & mask) {
         const offp_site *site = &ledger->sites[ledger->site_index[at]];
         if (site->address == address && site->constant == name)

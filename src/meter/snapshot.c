@@ -51,7 +51,7 @@ static int32_t kind_of(offp_call_kind kind, int size_class)
 {
     return size_class == OFFP_CLASS_IDLE   ? OFFP_CALL_IDLE
            : size_class == OFFP_CLASS_FILE ? OFFP_CALL_FILE
-                                      : bounded((int)kind, OFFP_CALL_KINDS - 1);
+                                           : bounded((int)kind, OFFP_CALL_KINDS - 1);
 }
 
 static bool take_cells(const snapshot *from)
@@ -76,7 +76,7 @@ static bool take_cells(const snapshot *from)
                 .most_bytes = cell.most_bytes,
                 .pairs = __builtin_popcountll(cell.peers),
             };
-            from->profile->whole.sites_overflowed |= !site->address;
+
             if (!OFFP_PUSH(from->profile->cells, taken))
                 return false;
         }
@@ -94,13 +94,15 @@ static bool take_open_calls(const snapshot *from, offp_profile_rank *rank)
     uint64_t slots = ledger->open_slots;
     for (; slots; slots &= slots - 1) {
         int slot = __builtin_ctzll(slots);
-        int size_class = ledger->open[slot].kind >= OFFP_CALL_FILE ? OFFP_CLASS_FILE : OFFP_CLASS_IDLE;
+        int size_class =
+            ledger->open[slot].kind >= OFFP_CALL_FILE ? OFFP_CLASS_FILE : OFFP_CLASS_IDLE;
         offp_profile_cell cell = {
             .place = place_of(from, ledger->open[slot].site),
             .size_class = size_class,
             .kind = kind_of(OFFP_CALL_IDLE, size_class),
             .count = 1,
-            .seconds = (double)offp_ticks_between(ledger->open[slot].since, from->now) * from->period,
+            .seconds =
+                (double)offp_ticks_between(ledger->open[slot].since, from->now) * from->period,
         };
         if (cell.seconds >= rank->for_seconds) {
             rank->in_call = true;
@@ -125,7 +127,8 @@ static bool take_regions(const snapshot *from)
         offp_usage usage = offp_regions_usage(ledger, region, from->period, from->now);
         offp_profile_region taken = {.order = i, .totals = offp_totals_of(&usage, ledger->rank)};
         COPY_TEXT(taken.name, region->name);
-        for (int at = i, up = region->parent; up >= 0 && up < at && !*taken.parent; at = up, up = ledger->regions[up].parent)
+        for (int at = i, up = region->parent; up >= 0 && up < at && !*taken.parent;
+             at = up, up = ledger->regions[up].parent)
             if (!ledger->regions[up].hidden)
                 COPY_TEXT(taken.parent, ledger->regions[up].name);
         if (!OFFP_PUSH(from->profile->regions, taken))
@@ -197,17 +200,18 @@ offp_status offp_profile_take(const offp_ledger *ledger, double period, uint64_t
     offp_profile_node node = {.ranks = 1, .threads = rank.threads, .cpus = ledger->cpus};
     COPY_TEXT(node.host, ledger->host);
     profile->whole.totals = offp_totals_of(&usage, ledger->rank);
+    profile->whole.sites_overflowed = ledger->sites_overflowed;
     take_timeline(&from, usage.elapsed);
 
     bool taken = take_modules(&from) && take_cells(&from) && take_open_calls(&from, &rank) &&
                  take_regions(&from);
-    /* An OpenMP event costs half a call, and a region two. A loop of polls would wait anyway. */
-    double events = (double)ledger->team_events / 2 - (double)ledger->looped_polls;
+    /* An OpenMP event costs half a call, and a region two. */
+    double events = (double)ledger->team_events / 2;
     for (size_t i = 0; i < profile->cells.count; i++)
         events += (double)profile->cells.items[i].count;
     for (size_t i = 0; i < profile->regions.count; i++)
         events += 2 * (double)profile->regions.items[i].totals.entries;
-    rank.overhead = fmax(events, 0) * ledger->call_cost;
+    rank.overhead = events * ledger->call_cost;
 
     if (!taken || !OFFP_PUSH(profile->ranks, rank) || !OFFP_PUSH(profile->nodes, node)) {
         offp_profile_free(profile);

@@ -137,8 +137,8 @@ offp_status offp_match_wait(int n, offp_request *const requests[])
     if (n == 0)
         return OFFP_OK;
     offp_error timeout = {0};
- offp_visit visit;
- bool timed = offp_timing_begin(&visit, "offp_match", OFFP_CALL_BLOCKING);
+    offp_visit visit;
+    bool timed = offp_timing_begin(&visit, "offp_match", OFFP_CALL_BLOCKING);
     offp_error_keep(&timeout, offp_wait_until(&(offp_wait){
                                   .kind = OFFP_WAIT_MPI,
                                   .poll = poll_matches,
@@ -147,8 +147,8 @@ offp_status offp_match_wait(int n, offp_request *const requests[])
                                   .limits = &requests[0]->comm->settings,
                               }));
     if (timed)
- offp_timing_end(&visit, 0);
- for (int i = 0; i < n && timeout.status != OFFP_OK; i++)
+        offp_timing_end(&visit, 0);
+    for (int i = 0; i < n && timeout.status != OFFP_OK; i++)
         for (size_t m = 0; m < requests[i]->messages.count; m++)
             offp_matcher_withdraw(requests[i]->messages.items[m], offp_error_raise(&timeout));
     OFFP_TRY(conclude(n, requests));

@@ -16,7 +16,7 @@ struct offp_queue {
     bool delays;
     bool needs_host; /* it has work that only the program's thread may hand to MPI */
     offp_bell drained;
- offp_stall stall;
+    offp_stall stall;
     atomic_int users;
     LIST_HEAD(, offp_request) requests; /* whose `queue` this is */
     offp_error error;
@@ -35,8 +35,6 @@ static offp_status failure_so_far(const offp_queue *queue)
     return has_failed(queue) ? offp_error_raise(&queue->error) : OFFP_OK;
 }
 
-
-
 /* After either store the program may free the request. */
 static void retire(offp_request *request, offp_status status)
 {
@@ -48,8 +46,6 @@ static void retire(offp_request *request, offp_status status)
         atomic_store(&request->queue->failed, true);
     }
 }
-
-
 
 static void call_start(void *request)
 {
@@ -65,7 +61,8 @@ static void call_wait(void *request)
 static void run_measured(offp_queue *queue, void (*function)(void *), void *argument)
 {
     if (function == call_start || function == call_wait) {
-        offp_stall_begin_step(&queue->stall, function == call_wait, offp_requests_bytes(1, &(offp_request *){argument}));
+        offp_stall_begin_step(&queue->stall, function == call_wait,
+                              offp_requests_bytes(1, &(offp_request *){argument}));
         function(argument);
         offp_stall_end_step(&queue->stall);
     } else {
@@ -106,7 +103,7 @@ offp_status offp_queue_create(const char *device, void *stream, offp_queue **cre
         return OFFP_FAIL_NOMEM();
     queue->device = found;
     queue->delays = settings.check;
- queue->stall = (offp_stall){.lock = PTHREAD_MUTEX_INITIALIZER};
+    queue->stall = (offp_stall){.lock = PTHREAD_MUTEX_INITIALIZER};
     offp_status status =
         found->open((offp_stream_client){run_call, queue, &queue->drained}, &queue->stream);
     if (status == OFFP_OK)
@@ -197,12 +194,12 @@ offp_status offp_queue_wait(offp_queue *queue)
     if (poll_drained(queue) != OFFP_DONE) {
         OFFP_TRY(check_outside(queue));
         bool was_muted = offp_stall_begin_wait(&queue->stall);
- offp_wait_until(&(offp_wait){.kind = queue->needs_host ? OFFP_WAIT_MPI : OFFP_WAIT_THREAD,
+        offp_wait_until(&(offp_wait){.kind = queue->needs_host ? OFFP_WAIT_MPI : OFFP_WAIT_THREAD,
                                      .poll = poll_drained,
                                      .subject = queue,
                                      .bell = &queue->drained});
- offp_stall_end_wait(&queue->stall, was_muted);
-}
+        offp_stall_end_wait(&queue->stall, was_muted);
+    }
     queue->needs_host = false;
     return has_failed(queue) ? recover(queue) : OFFP_OK;
 }
@@ -311,8 +308,8 @@ offp_status offp_enqueue_start(offp_queue *queue, int n, offp_request *const req
 {
     OFFP_TRY(admit(queue, n, requests, true));
     offp_visit visit;
- bool timed = offp_timing_begin(&visit, __func__, OFFP_CALL_LOCAL);
- bool for_host = false;
+    bool timed = offp_timing_begin(&visit, __func__, OFFP_CALL_LOCAL);
+    bool for_host = false;
     for (int i = 0; i < n; i++) {
         if (requests[i]->queue != queue)
             move_request(requests[i], queue);
@@ -329,16 +326,16 @@ offp_status offp_enqueue_start(offp_queue *queue, int n, offp_request *const req
             queue->device->submit(queue->stream, call_start, requests[i]);
     }
     queue->needs_host |= for_host;
- if (timed)
- offp_timing_end(&visit, offp_requests_bytes(n, requests));
+    if (timed)
+        offp_timing_end(&visit, offp_requests_bytes(n, requests));
     return failure_so_far(queue);
 }
 
 offp_status offp_enqueue_wait(offp_queue *queue, int n, offp_request *const requests[])
 {
     OFFP_TRY(admit(queue, n, requests, false));
- offp_visit visit;
- bool timed = offp_timing_begin(&visit, __func__, OFFP_CALL_BLOCKING);
+    offp_visit visit;
+    bool timed = offp_timing_begin(&visit, __func__, OFFP_CALL_BLOCKING);
     for (int i = 0; i < n; i++) {
         requests[i]->enqueued++;
         queue->needs_host |= needs_host(queue, requests[i]);
@@ -346,7 +343,7 @@ offp_status offp_enqueue_wait(offp_queue *queue, int n, offp_request *const requ
     }
     if (queue->needs_host)
         offp_progress_poll();
- if (timed)
- offp_timing_end(&visit, offp_requests_bytes(n, requests));
- return failure_so_far(queue);
+    if (timed)
+        offp_timing_end(&visit, offp_requests_bytes(n, requests));
+    return failure_so_far(queue);
 }

@@ -2,7 +2,7 @@
 
 static const offp_call_kind kinds[2] = {OFFP_CALL_LOCAL, OFFP_CALL_BLOCKING};
 
-/* The queue's thread may enter and leave for the program's, which is in no other call meanwhile. */
+/* Whichever thread begins or ends the stall enters or leaves the call. */
 static void change(offp_stall *stall, bool *flag, bool value)
 {
     pthread_mutex_lock(&stall->lock);

@@ -107,7 +107,8 @@ offp_status offp_region_metrics(offp_comm *comm, const char *name, offp_metrics 
     if (comm) {
         offp_visit visit;
         bool timed = offp_timing_begin(&visit, __func__, OFFP_CALL_COLLECTIVE);
-        offp_fact same = {"the name", (int64_t)offp_mix_text(0, name ? name : ""), OFFP_FINGERPRINT};
+        offp_fact same = {"the name", (int64_t)offp_mix_text(0, name ? name : ""),
+                          OFFP_FINGERPRINT};
         status = offp_agree_on(comm, __func__, status, 1, &same);
         if (status == OFFP_OK)
             status = merge_over_ranks(comm, &totals);

@@ -1,5 +1,5 @@
-/* What a report's figures say should be done. Each finding has the seconds by which the run could be
- * shorter without it; they overlap, and do not add up. */
+/* What a report's figures say should be done. Each finding has the seconds by which the run could
+ * be shorter without it; they overlap, and do not add up. */
 #include "base/numbers.h"
 #include "meter/waiting.h"
 #include "report/build.h"
@@ -62,7 +62,9 @@ static const char *name_worst(const findings *from, double (*cost)(const offp_ca
     for (size_t i = 0; i < from->report->sites.count; i++)
         if (cost(&from->report->sites.items[i]) > (worst ? cost(worst) : 0))
             worst = &from->report->sites.items[i];
-    return worst ? offp_report_text(from->report, ", most of all in %s at %s", worst->call, offp_say_place(worst).text) : "";
+    return worst ? offp_report_text(from->report, ", most of all in %s at %s", worst->call,
+                                    offp_say_place(worst).text)
+                 : "";
 }
 
 static void advise_on_balance(const findings *from)
@@ -70,15 +72,17 @@ static void advise_on_balance(const findings *from)
     const double *metrics = from->run->metrics;
     double mean = from->run->useful / from->ranks;
     bool of_nodes = metrics[OFFP_BETWEEN_NODES] < metrics[OFFP_IN_NODE];
-    advise(from, "imbalance", from->busiest->useful - mean,
-           offp_report_text(from->report,
-                            "Load imbalance: rank %" PRId64 "%s%s is late, with %s of work against a mean of %s. The others wait%s.",
-                            from->busiest->rank, from->report->nodes > 1 ? " on " : "",
-                            from->report->nodes > 1 ? from->busiest->host : "",
-                            offp_say_seconds(from->busiest->useful).text, offp_say_seconds(mean).text,
-                            name_worst(from, waiting_at)),
-           of_nodes ? "Whole nodes differ: even out their work, or look for a slow node."
-                    : "Move work from that rank to the others.");
+    advise(
+        from, "imbalance", from->busiest->useful - mean,
+        offp_report_text(from->report,
+                         "Load imbalance: rank %" PRId64
+                         "%s%s is late, with %s of work against a mean of %s. The others wait%s.",
+                         from->busiest->rank, from->report->nodes > 1 ? " on " : "",
+                         from->report->nodes > 1 ? from->busiest->host : "",
+                         offp_say_seconds(from->busiest->useful).text, offp_say_seconds(mean).text,
+                         name_worst(from, waiting_at)),
+        of_nodes ? "Whole nodes differ: even out their work, or look for a slow node."
+                 : "Move work from that rank to the others.");
 }
 
 /* Returns the part of the busiest rank's waiting that this explains. */
@@ -90,7 +94,8 @@ static double advise_on_small_messages(const findings *from)
         const offp_profile_cell *cell = &from->profile->cells.items[i];
         if (cell->most_bytes > SMALL_MESSAGE || cell->count < REPEATS * offp_max(cell->pairs, 1) ||
             cell->kind == OFFP_CALL_COLLECTIVE || cell->kind >= OFFP_CALL_IDLE ||
-            (cell->pairs == 0 && cell->most_bytes == 0) || strncmp(cell->place.call, "MPI_", 4) != 0)
+            (cell->pairs == 0 && cell->most_bytes == 0) ||
+            strncmp(cell->place.call, "MPI_", 4) != 0)
             continue;
         double latency = fmin(cell->seconds, LONGEST_LATENCY * (double)cell->count);
         seconds += latency;
@@ -101,8 +106,10 @@ static double advise_on_small_messages(const findings *from)
     if (messages == 0)
         return 0;
     advise(from, "small_messages", SAVED_BY_MATCHING * seconds / from->ranks,
-           offp_report_text(from->report, "Many small messages: %s sends of about %s go to the same ranks again and again.",
-                            offp_say_count(messages).text, offp_say_bytes(bytes / (double)messages).text),
+           offp_report_text(
+               from->report,
+               "Many small messages: %s sends of about %s go to the same ranks again and again.",
+               offp_say_count(messages).text, offp_say_bytes(bytes / (double)messages).text),
            "Match them once (offp_match), or use a halo request (offp_halo_gather_init).");
     return waiting / from->ranks;
 }
@@ -111,8 +118,11 @@ static void advise_on_waiting(const findings *from, double explained)
 {
     double seconds = from->busiest->waiting - explained;
     advise(from, "moving_imbalance", from->report->complete ? seconds : 0,
-           offp_report_text(from->report, "The imbalance moves between ranks, or they take turns: even the busiest waits for %s%s.",
-                            offp_say_seconds(from->busiest->waiting).text, name_worst(from, waiting_at)),
+           offp_report_text(from->report,
+                            "The imbalance moves between ranks, or they take turns: even the "
+                            "busiest waits for %s%s.",
+                            offp_say_seconds(from->busiest->waiting).text,
+                            name_worst(from, waiting_at)),
            "Balance each step, or start exchanges early and wait late (offp_enqueue_start).");
 }
 
@@ -122,10 +132,12 @@ static void advise_on_transfer(const findings *from)
     for (size_t i = 0; i < from->report->advice.count; i++)
         if (strcmp(from->report->advice.items[i].kind, "small_messages") == 0)
             seconds -= from->report->advice.items[i].seconds / SAVED_BY_MATCHING;
-    advise(from, "transfer", seconds,
-           offp_report_text(from->report, "Moving data takes the busiest rank %s%s.",
-                            offp_say_seconds(from->busiest->transfer).text, name_worst(from, transfer_at)),
-           "Send less, or overlap it with work: a queue on the thread device moves data meanwhile.");
+    advise(
+        from, "transfer", seconds,
+        offp_report_text(from->report, "Moving data takes the busiest rank %s%s.",
+                         offp_say_seconds(from->busiest->transfer).text,
+                         name_worst(from, transfer_at)),
+        "Send less, or overlap it with work: a queue on the thread device moves data meanwhile.");
 }
 
 static void advise_on_files(const findings *from)
@@ -147,9 +159,13 @@ static void advise_on_threads(const findings *from)
         const char *kind, *finding, *remedy;
         double lost;
     } losses[] = {
-        {"openmp_serial", "outside parallel regions", "Put more of the code in parallel regions, or run more ranks with fewer threads.", totals->serial},
-        {"openmp_imbalance", "waiting for other threads", "Even out the threads' work, or try schedule(dynamic).", totals->imbalance},
-        {"openmp_overhead", "in forks, joins and barriers", "Use fewer and larger parallel regions, and nowait where it is safe.", totals->overhead},
+        {"openmp_serial", "outside parallel regions",
+         "Put more of the code in parallel regions, or run more ranks with fewer threads.",
+         totals->serial},
+        {"openmp_imbalance", "waiting for other threads",
+         "Even out the threads' work, or try schedule(dynamic).", totals->imbalance},
+        {"openmp_overhead", "in forks, joins and barriers",
+         "Use fewer and larger parallel regions, and nowait where it is safe.", totals->overhead},
     };
     for (size_t i = 0; i < OFFP_COUNT_OF(losses); i++)
         advise(from, losses[i].kind, losses[i].lost / all * from->run->useful / from->ranks,
@@ -171,7 +187,8 @@ static offp_profile_node most_crowded(const offp_profile *profile)
             machine = nodes[i];
         }
         bool whole = i + 1 == profile->nodes.count || strcmp(nodes[i + 1].host, machine.host) != 0;
-        if (whole && (int64_t)machine.threads * CPU_COUNT(&worst.cpus) >= (int64_t)worst.threads * CPU_COUNT(&machine.cpus))
+        if (whole && (int64_t)machine.threads * CPU_COUNT(&worst.cpus) >=
+                         (int64_t)worst.threads * CPU_COUNT(&machine.cpus))
             worst = machine;
     }
     return worst;
@@ -189,14 +206,19 @@ static void warn_of_contention(const findings *from)
     double share = fmin(starved->without_core / from->run->elapsed, 1);
     const char *cause;
     if (cores > 0 && machine.threads > cores)
-        cause = offp_report_text(from->report, "%s share %s on %s", offp_say_many(machine.threads, "busy thread").text,
+        cause = offp_report_text(from->report, "%s share %s on %s",
+                                 offp_say_many(machine.threads, "busy thread").text,
                                  offp_say_many(cores, "core").text, machine.host);
     else if (share > CONTENDED && starved->without_core > SHORTEST_STARVATION)
-        cause = offp_report_text(from->report, "Rank %d had no core for %s of the run", starved->rank, offp_say_share(share).text);
+        cause = offp_report_text(from->report, "Rank %d had no core for %s of the run",
+                                 starved->rank, offp_say_share(share).text);
     else
         return;
-    const char *warning = offp_report_text(
-        from->report, "%s, so the figures show contention for cores, not the program. Run fewer ranks or threads, or bind them to more cores.", cause);
+    const char *warning =
+        offp_report_text(from->report,
+                         "%s, so the figures show contention for cores, not the program. Run fewer "
+                         "ranks or threads, or bind them to more cores.",
+                         cause);
     OFFP_REPORT_ADD(from->report, warnings, warning);
 }
 
@@ -211,7 +233,8 @@ void offp_report_add_advice(const offp_profile *profile, offp_report *report)
     const offp_region_row *run = &report->regions.items[0];
     if (run->late_rank < 0 || run->late_rank >= report->ranks)
         return;
-    findings from = {profile, report, run, &report->per_rank.items[run->late_rank], (double)profile->ranks.count};
+    findings from = {profile, report, run, &report->per_rank.items[run->late_rank],
+                     (double)profile->ranks.count};
     advise_on_balance(&from);
     advise_on_waiting(&from, advise_on_small_messages(&from));
     advise_on_transfer(&from);

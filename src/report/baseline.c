@@ -25,7 +25,9 @@ offp_status offp_baseline_set_tolerance(offp_baseline_rule *rule, const char *te
         end++;
     }
     if (!read || end[strspn(end, " \r\n")] || !(value >= 0 && value < 1))
-        return OFFP_FAIL(OFFP_ERR_ARG, "--tolerance is a share below 1 such as 0.02, or points such as 2%%, not \"%s\"", text);
+        return OFFP_FAIL(
+            OFFP_ERR_ARG,
+            "--tolerance is a share below 1 such as 0.02, or points such as 2%%, not \"%s\"", text);
     rule->tolerance = value;
     return OFFP_OK;
 }
@@ -39,7 +41,8 @@ offp_status offp_baseline_add_metric(offp_baseline_rule *rule, const char *key)
             return OFFP_OK;
         }
         size_t used = strlen(keys);
-        snprintf(keys + used, sizeof keys - used, "%s%s", metric ? ", " : "", offp_metric_names[metric].key);
+        snprintf(keys + used, sizeof keys - used, "%s%s", metric ? ", " : "",
+                 offp_metric_names[metric].key);
     }
     return OFFP_FAIL(OFFP_ERR_ARG, "\"%.100s\" is not a metric; they are %s", key, keys);
 }
@@ -52,7 +55,8 @@ offp_status offp_baseline_compare(FILE *out, const offp_baseline_rule *rule, con
     for (int metric = 0; metric < OFFP_METRICS; metric++) {
         bool asked = rule->metrics >> metric & 1;
         if (asked && isnan(before->metrics[metric]))
-            return OFFP_FAIL(OFFP_ERR_ARG, "%s has no figure for %s", path, offp_metric_names[metric].key);
+            return OFFP_FAIL(OFFP_ERR_ARG, "%s has no figure for %s", path,
+                             offp_metric_names[metric].key);
         held |= (unsigned)(asked || (!rule->metrics && !isnan(before->metrics[metric]))) << metric;
     }
     if (!held)
@@ -61,7 +65,8 @@ offp_status offp_baseline_compare(FILE *out, const offp_baseline_rule *rule, con
     const offp_region_row *now = offp_report_region(report, before->name);
     *regressed = !report->complete || !now;
     if (*regressed) {
-        fprintf(out, "FAILED: the report %s\n", now ? "is incomplete: its job did not finish" : "lacks the region");
+        fprintf(out, "FAILED: the report %s\n",
+                now ? "is incomplete: its job did not finish" : "lacks the region");
         return OFFP_OK;
     }
     fprintf(out, "%-32s %9s %9s\n%-32s %9s %9s\n", "", "Baseline", "Now", "elapsed",
@@ -72,10 +77,14 @@ offp_status offp_baseline_compare(FILE *out, const offp_baseline_rule *rule, con
         double old = before->metrics[metric], value = now->metrics[metric];
         bool fell = !(value >= old - rule->tolerance - ROUNDING);
         fprintf(out, "%-32s %9s %9s%s\n", offp_metric_names[metric].key, offp_say_share(old).text,
-                offp_say_share(value).text, !fell ? "" : isnan(value) ? "  is missing" : "  fell");
+                offp_say_share(value).text,
+                !fell          ? ""
+                : isnan(value) ? "  is missing"
+                               : "  fell");
         *regressed |= fell;
     }
-    fprintf(out, "%s by more than %g points\n", *regressed ? "FAILED: an efficiency fell" : "Passed: no efficiency fell",
+    fprintf(out, "%s by more than %g points\n",
+            *regressed ? "FAILED: an efficiency fell" : "Passed: no efficiency fell",
             100 * rule->tolerance);
     return OFFP_OK;
 }

@@ -10,7 +10,8 @@
 #include <string.h>
 #include <time.h>
 
-static offp_region_row region_row(const char *name, const char *parent, const offp_totals *totals, int ranks)
+static offp_region_row region_row(const char *name, const char *parent, const offp_totals *totals,
+                                  int ranks)
 {
     offp_region_row row = {.name = name,
                            .parent = parent,
@@ -31,14 +32,16 @@ static offp_region_row region_row(const char *name, const char *parent, const of
 static int compare_order(const void *a, const void *b)
 {
     const offp_profile_region *first = a, *second = b;
-    return first->order != second->order ? (first->order > second->order ? 1 : -1) : strcmp(first->name, second->name);
+    return first->order != second->order ? (first->order > second->order ? 1 : -1)
+                                         : strcmp(first->name, second->name);
 }
 
 static void add_regions(const offp_profile *profile, offp_report *report)
 {
     int ranks = (int)profile->ranks.count;
     size_t count = profile->regions.count;
-    OFFP_REPORT_ADD(report, regions, region_row(OFFP_GLOBAL_REGION, NULL, &profile->whole.totals, ranks));
+    OFFP_REPORT_ADD(report, regions,
+                    region_row(OFFP_GLOBAL_REGION, NULL, &profile->whole.totals, ranks));
     offp_profile_region *regions = calloc(count + 1, sizeof *regions);
     report->short_of_memory |= !regions;
     if (regions && count > 0) {
@@ -47,7 +50,8 @@ static void add_regions(const offp_profile *profile, offp_report *report)
     }
     for (size_t i = 0; i < count && regions; i++) {
         const char *name = offp_report_text(report, "%s", regions[i].name);
-        const char *parent = *regions[i].parent ? offp_report_text(report, "%s", regions[i].parent) : OFFP_GLOBAL_REGION;
+        const char *parent = *regions[i].parent ? offp_report_text(report, "%s", regions[i].parent)
+                                                : OFFP_GLOBAL_REGION;
         OFFP_REPORT_ADD(report, regions, region_row(name, parent, &regions[i].totals, ranks));
     }
     free(regions);
@@ -71,30 +75,43 @@ static named_place name_place(const offp_place *place, offp_symbols *symbols, na
     offp_call_row row = {0};
     offp_symbols_describe(symbols, place, &row);
     named_place named = {*place, *place->call ? row.call : NULL,
-                         row.module ? offp_report_text(report, "%s", offp_say_place(&row).text) : NULL};
+                         row.module ? offp_report_text(report, "%s", offp_say_place(&row).text)
+                                    : NULL};
     report->short_of_memory |= !OFFP_PUSH(*known, named);
     return named;
 }
 
-/* Ranks that die after this have been killed by the launcher, and are not to blame. */
-static double first_end(const offp_profile *profile)
+static offp_profile_rank first_to_end(const offp_profile *profile)
 {
-    static const double AT_ONCE = 100e-6;
-    double first = INFINITY;
+    offp_profile_rank first = {.elapsed = INFINITY};
     for (size_t i = 0; i < profile->ranks.count; i++)
-        if (profile->ranks.items[i].fate != OFFP_FATE_RUNNING)
-            first = fmin(first, profile->ranks.items[i].elapsed);
-    return first + AT_ONCE;
+        if (profile->ranks.items[i].fate != OFFP_FATE_RUNNING &&
+            profile->ranks.items[i].elapsed < first.elapsed)
+            first = profile->ranks.items[i];
+    return first;
 }
 
-static void add_standing(const offp_profile_rank *rank, named_place named, double first, offp_rank_row *row) {
+/* A rank that the launcher ended because of another is not to blame. */
+static bool is_casualty(const offp_profile_rank *rank, const offp_profile_rank *first)
+{
+    static const double AT_ONCE = 100e-6;
+    return rank->fate == OFFP_FATE_TERMINATED
+               ? first->fate != OFFP_FATE_TERMINATED
+               : rank->fate == OFFP_FATE_DIED && rank->elapsed > first->elapsed + AT_ONCE;
+}
+
+static void add_standing(const offp_profile_rank *rank, named_place named,
+                         const offp_profile_rank *first, offp_rank_row *row)
+{
     static const char *const states[] = {
-        [OFFP_FATE_RUNNING] = "running", [OFFP_FATE_ABORTED] = "aborted", [OFFP_FATE_EXITED] = "exited",
+        [OFFP_FATE_RUNNING] = "running", [OFFP_FATE_ABORTED] = "aborted",
+        [OFFP_FATE_EXITED] = "exited",   [OFFP_FATE_TERMINATED] = "terminated",
         [OFFP_FATE_DIED] = "died",       [OFFP_FATE_FINISHED] = "running"};
-    row->state = rank->fate >= 0 && rank->fate <= OFFP_FATE_FINISHED ? states[rank->fate] : "unknown";
-    if (rank->fate == OFFP_FATE_DIED && rank->elapsed > first)
- row->state = states[OFFP_FATE_RUNNING];
- row->site = named.site;
+    row->state =
+        rank->fate >= 0 && rank->fate <= OFFP_FATE_FINISHED ? states[rank->fate] : "unknown";
+    if (is_casualty(rank, first))
+        row->state = states[OFFP_FATE_RUNNING];
+    row->site = named.site;
     *(rank->in_call ? &row->in_call : &row->after_call) = named.call;
     if (rank->in_call)
         row->in_call_for = rank->for_seconds;
@@ -104,8 +121,10 @@ static void add_standing(const offp_profile_rank *rank, named_place named, doubl
 
 static void add_ranks(const offp_profile *profile, offp_symbols *symbols, offp_report *report)
 {
-    offp_rank_row unknown = {.node = -1, .threads = -1, .status = -1, .state = "unknown", .in_call_for = NAN};
-    unknown.useful = unknown.waiting = unknown.transfer = unknown.file_io = unknown.checkpoint = NAN;
+    offp_rank_row unknown = {
+        .node = -1, .threads = -1, .status = -1, .state = "unknown", .in_call_for = NAN};
+    unknown.useful = unknown.waiting = unknown.transfer = unknown.file_io = unknown.checkpoint =
+        NAN;
     for (; unknown.rank < report->ranks; unknown.rank++)
         OFFP_REPORT_ADD(report, per_rank, unknown);
     if (report->short_of_memory)
@@ -115,7 +134,7 @@ static void add_ranks(const offp_profile *profile, offp_symbols *symbols, offp_r
     run->waiting = run->transfer = 0;
     named_places known = {0};
     const char *host = NULL;
- double first = first_end(profile);
+    offp_profile_rank first = first_to_end(profile);
     for (size_t i = 0; i < profile->ranks.count; i++) {
         const offp_profile_rank *rank = &profile->ranks.items[i];
         if (rank->rank < 0 || rank->rank >= report->ranks)
@@ -137,7 +156,7 @@ static void add_ranks(const offp_profile *profile, offp_symbols *symbols, offp_r
                                .status = -1,
                                .in_call_for = NAN};
         if (!report->complete)
-            add_standing(rank, name_place(&rank->place, symbols, &known, report), first, row);
+            add_standing(rank, name_place(&rank->place, symbols, &known, report), &first, row);
         run->waiting += row->waiting;
         run->transfer += row->transfer;
         report->threads += rank->threads;
@@ -156,7 +175,8 @@ static void add_timeline(const offp_profile *profile, offp_report *report)
         double all = span * (double)profile->ranks.count;
         OFFP_REPORT_ADD(report, timeline,
                         (offp_slice_row){i * width, end, fmin(slice->active / all, 1),
-                                         fmin(slice->most_active / span, 1), fmin(slice->storing / all, 1)});
+                                         fmin(slice->most_active / span, 1),
+                                         fmin(slice->storing / all, 1)});
     }
 }
 
@@ -164,16 +184,22 @@ static void add_warnings(const offp_briefing *job, const offp_profile *profile, 
 {
     int64_t missing = report->ranks - (int64_t)profile->ranks.count;
     if (missing > 0) {
-        const char *warning = offp_report_text(report, "The figures leave out %s, of which nothing is known.",
-                                               offp_say_many(missing, "rank").text);
+        const char *warning =
+            offp_report_text(report, "The figures leave out %s, of which nothing is known.",
+                             offp_say_many(missing, "rank").text);
         OFFP_REPORT_ADD(report, warnings, warning);
     }
     if (!job->uses_mpi)
-        OFFP_REPORT_ADD(report, warnings, "The program did not call MPI_Init, so this is one process from its start to its end.");
+        OFFP_REPORT_ADD(
+            report, warnings,
+            "The program did not call MPI_Init, so this is one process from its start to its end.");
     if (profile->whole.sites_overflowed)
-        OFFP_REPORT_ADD(report, warnings, "A rank had more than 3400 call sites; the later ones are listed by their call alone.");
+        OFFP_REPORT_ADD(
+            report, warnings,
+            "A rank had more than 3400 call sites; the later ones are listed by their call alone.");
     if (profile->whole.regions_overflowed)
-        OFFP_REPORT_ADD(report, warnings, "A rank reached the limit of 1024 regions; later ones are missing.");
+        OFFP_REPORT_ADD(report, warnings,
+                        "A rank reached the limit of 1024 regions; later ones are missing.");
 }
 
 offp_status offp_report_build(const offp_briefing *job, const offp_profile *profile,
@@ -187,7 +213,8 @@ offp_status offp_report_build(const offp_briefing *job, const offp_profile *prof
         report->complete &= profile->ranks.items[i].fate == OFFP_FATE_FINISHED;
     char timestamp[32];
     struct tm parts;
-    strftime(timestamp, sizeof timestamp, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&(time_t){time(NULL)}, &parts));
+    strftime(timestamp, sizeof timestamp, "%Y-%m-%dT%H:%M:%SZ",
+             gmtime_r(&(time_t){time(NULL)}, &parts));
     report->timestamp = offp_report_text(report, "%s", timestamp);
     report->program = offp_report_text(report, "%s", job->program);
     report->mpi = job->uses_mpi ? offp_report_text(report, "%s", job->mpi) : NULL;

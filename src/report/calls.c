@@ -16,7 +16,9 @@ typedef struct {
 
 static void add_to(offp_call_row *into, const offp_call_row *from)
 {
-    into->least_bytes = into->count ? offp_min(into->least_bytes, from->least_bytes) : from->least_bytes;
+    if (from->with_data > 0 && (into->with_data == 0 || from->least_bytes < into->least_bytes))
+        into->least_bytes = from->least_bytes;
+    into->with_data += from->with_data;
     into->most_bytes = offp_max(into->most_bytes, from->most_bytes);
     into->count += from->count;
     into->seconds += from->seconds;
@@ -43,12 +45,14 @@ static size_t sum_cells(const offp_profile *profile, site sites[])
         const offp_profile_cell *cell = &profile->cells.items[i];
         if (count == 0 || offp_place_compare(&sites[count - 1].place, &cell->place) != 0)
             sites[count++].place = cell->place;
-        add_to(&sites[count - 1].row, &(offp_call_row){.count = cell->count,
-                                                       .least_bytes = cell->least_bytes,
-                                                       .most_bytes = cell->most_bytes,
-                                                       .seconds = cell->seconds,
-                                                       .waiting = offp_waiting_in_cell(cell, cell),
-                                                       .bytes = cell->bytes});
+        add_to(&sites[count - 1].row,
+               &(offp_call_row){.count = cell->count,
+                                .with_data = cell->most_bytes > 0 ? cell->count : 0,
+                                .least_bytes = cell->least_bytes,
+                                .most_bytes = cell->most_bytes,
+                                .seconds = cell->seconds,
+                                .waiting = offp_waiting_in_cell(cell, cell),
+                                .bytes = cell->bytes});
     }
     return count;
 }

@@ -9,19 +9,23 @@
 /* Beyond this a bar would be thinner than three pixels, so ranks share one. */
 enum { MOST_BARS = 256, MOST_TICKS = 16, PARTS = 5 };
 
-static const char *const part_names[PARTS] = {"useful", "waiting (estimate)", "transfer", "file I/O",
-                                              "checkpoints"};
+static const char *const part_names[PARTS] = {"useful", "waiting (estimate)", "transfer",
+                                              "file I/O", "checkpoints"};
 
 /* 1, 2 or 5 times a power of ten. */
 static double tick_step(double span, int most)
 {
     double step = pow(10, floor(log10(span / most)));
-    return step * (span / step <= most ? 1 : span / step <= 2 * most ? 2 : span / step <= 5 * most ? 5 : 10);
+    return step * (span / step <= most       ? 1
+                   : span / step <= 2 * most ? 2
+                   : span / step <= 5 * most ? 5
+                                             : 10);
 }
 
 typedef struct {
-    const offp_rank_row *first, *last, *busiest, *idlest; /* the last two are NULL if none is known */
-    double shares[PARTS];                                 /* the mean */
+    const offp_rank_row *first, *last, *busiest,
+        *idlest;          /* the last two are NULL if none is known */
+    double shares[PARTS]; /* the mean */
 } bar;
 
 static bar make_bar(const offp_rank_row rows[], size_t count, double elapsed)
@@ -31,7 +35,8 @@ static bar make_bar(const offp_rank_row rows[], size_t count, double elapsed)
     for (const offp_rank_row *row = rows; row <= made.last; row++) {
         if (isnan(row->useful))
             continue;
-        double seconds[PARTS] = {row->useful, row->waiting, row->transfer, row->file_io, row->checkpoint};
+        double seconds[PARTS] = {row->useful, row->waiting, row->transfer, row->file_io,
+                                 row->checkpoint};
         for (int part = 0; part < PARTS; part++)
             made.shares[part] += fmax(seconds[part], 0) / elapsed;
         known++;
@@ -70,7 +75,8 @@ static void put_bar(FILE *out, const bar *shown, double x, double width, double 
         double top = offp_plot_y(below + shown->shares[part]), bottom = offp_plot_y(below);
         below += shown->shares[part];
         if (bottom - top >= 0.05)
-            fprintf(out, "<rect class=\"c%d\" x=\"%.2f\" y=\"%.1f\" width=\"%.2f\" height=\"%.1f\"/>",
+            fprintf(out,
+                    "<rect class=\"c%d\" x=\"%.2f\" y=\"%.1f\" width=\"%.2f\" height=\"%.1f\"/>",
                     part, x + gap, top, width - 2 * gap, bottom - top);
     }
     const offp_rank_row *extremes[] = {shown->busiest, shown->idlest};
@@ -89,7 +95,8 @@ static void mark_late_rank(FILE *out, double x, int64_t rank)
     fprintf(out,
             "<path class=\"c5\" d=\"M%.1f %dl-5 -9h10z\"/>"
             "<text x=\"%.1f\" y=\"%d\" text-anchor=\"%s\">rank %" PRId64 " is late</text>\n",
-            x, OFFP_PLOT_TOP - 2, flipped ? x - 9 : x + 9, OFFP_PLOT_TOP - 5, flipped ? "end" : "start", rank);
+            x, OFFP_PLOT_TOP - 2, flipped ? x - 9 : x + 9, OFFP_PLOT_TOP - 5,
+            flipped ? "end" : "start", rank);
 }
 
 void offp_chart_ranks(FILE *out, const offp_report *report)
@@ -104,8 +111,10 @@ void offp_chart_ranks(FILE *out, const offp_report *report)
         if (part < 3 || (part == 3 ? run->file_io : run->checkpoint) > 0)
             offp_plot_key(out, part, part_names[part]);
     if (group > 1)
-        fprintf(out, "<span class=\"soft\">A bar is the mean of %zu ranks; the dashes mark the "
-                     "useful time of its busiest and idlest.</span>", group);
+        fprintf(out,
+                "<span class=\"soft\">A bar is the mean of %zu ranks; the dashes mark the "
+                "useful time of its busiest and idlest.</span>",
+                group);
     fputs("</p>\n", out);
 
     double each = (double)OFFP_PLOT_WIDTH / (double)count;
@@ -114,7 +123,8 @@ void offp_chart_ranks(FILE *out, const offp_report *report)
     for (size_t first = 0; first < count; first += group) {
         size_t members = first + group < count ? group : count - first;
         bar shown = make_bar(&rows[first], members, run->elapsed);
-        put_bar(out, &shown, OFFP_PLOT_LEFT + each * (double)first, each * (double)members, run->elapsed);
+        put_bar(out, &shown, OFFP_PLOT_LEFT + each * (double)first, each * (double)members,
+                run->elapsed);
     }
     fputs("</g>\n", out);
     size_t step = (size_t)fmax(tick_step((double)count, count > 9999 ? 10 : MOST_TICKS), 1);
@@ -131,27 +141,32 @@ void offp_chart_ranks(FILE *out, const offp_report *report)
 
 static void put_slice(FILE *out, const offp_slice_row *slice, double scale)
 {
-    double x = OFFP_PLOT_LEFT + slice->begin * scale, width = fmax(slice->end - slice->begin, 0) * scale;
+    double x = OFFP_PLOT_LEFT + slice->begin * scale,
+           width = fmax(slice->end - slice->begin, 0) * scale;
     double storing = fmax(slice->storing, 0);
     double busiest = fmin(fmax(slice->communication_efficiency, slice->efficiency), 1 - storing);
-    double edges[] = {0, slice->efficiency, fmax(busiest, slice->efficiency), fmax(1 - storing, slice->efficiency), 1};
+    double edges[] = {0, slice->efficiency, fmax(busiest, slice->efficiency),
+                      fmax(1 - storing, slice->efficiency), 1};
     for (size_t part = 0; part + 1 < OFFP_COUNT_OF(edges); part++) {
         double top = offp_plot_y(edges[part + 1]), height = offp_plot_y(edges[part]) - top;
         if (height >= 0.05)
-            fprintf(out, "<rect class=\"c%zu\" x=\"%.2f\" y=\"%.1f\" width=\"%.2f\" height=\"%.1f\"/>",
+            fprintf(out,
+                    "<rect class=\"c%zu\" x=\"%.2f\" y=\"%.1f\" width=\"%.2f\" height=\"%.1f\"/>",
                     part, x, top, width, height);
     }
     fprintf(out,
             "<rect class=\"hover\" x=\"%.2f\" y=\"%d\" width=\"%.2f\" height=\"%d\">"
             "<title>from %s\nuseful: %s\non the busiest rank: %s</title></rect>\n",
             x, OFFP_PLOT_TOP, width, OFFP_PLOT_HEIGHT, offp_say_seconds(slice->begin).text,
-            offp_say_share(slice->efficiency).text, offp_say_share(slice->communication_efficiency).text);
+            offp_say_share(slice->efficiency).text,
+            offp_say_share(slice->communication_efficiency).text);
 }
 
 void offp_chart_timeline(FILE *out, const offp_report *report)
 {
     const offp_region_row *run = &report->regions.items[0];
-    double end = report->timeline.count ? report->timeline.items[report->timeline.count - 1].end : 0;
+    double end =
+        report->timeline.count ? report->timeline.items[report->timeline.count - 1].end : 0;
     if (end < 1e-9)
         return;
     fputs("<h2>Efficiency over time</h2>\n<p>", out);

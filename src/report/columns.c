@@ -1,7 +1,9 @@
 #include "report/columns.h"
 
 #define COLUMN(member, type, presence)                                                             \
-    {#member, OFFP_COLUMN_##type, offsetof(ROW, member), OFFP_##presence}
+    {                                                                                              \
+#member, OFFP_COLUMN_##type, offsetof(ROW, member), OFFP_##presence                        \
+    }
 
 #define ROW offp_report
 const offp_column offp_report_columns[] = {
@@ -19,18 +21,12 @@ const offp_column offp_report_columns[] = {
 
 #define ROW offp_region_row
 const offp_column offp_region_columns[] = {
-    COLUMN(parent, TEXT, NULL_IF_UNKNOWN),
-    COLUMN(elapsed, AMOUNT, REQUIRED),
-    COLUMN(entries, COUNT, NULL_IF_UNKNOWN),
-    COLUMN(ranks, COUNT, NULL_IF_UNKNOWN),
-    COLUMN(late_rank, COUNT, NULL_IF_UNKNOWN),
-    COLUMN(useful, AMOUNT, NULL_IF_UNKNOWN),
-    COLUMN(communicating, AMOUNT, NULL_IF_UNKNOWN),
-    COLUMN(waiting, AMOUNT, NULL_IF_UNKNOWN),
-    COLUMN(transfer, AMOUNT, NULL_IF_UNKNOWN),
-    COLUMN(file_io, AMOUNT, NULL_IF_UNKNOWN),
-    COLUMN(checkpoint, AMOUNT, NULL_IF_UNKNOWN),
-    {0},
+    COLUMN(parent, TEXT, NULL_IF_UNKNOWN),          COLUMN(elapsed, AMOUNT, REQUIRED),
+    COLUMN(entries, COUNT, NULL_IF_UNKNOWN),        COLUMN(ranks, COUNT, NULL_IF_UNKNOWN),
+    COLUMN(late_rank, COUNT, NULL_IF_UNKNOWN),      COLUMN(useful, AMOUNT, NULL_IF_UNKNOWN),
+    COLUMN(communicating, AMOUNT, NULL_IF_UNKNOWN), COLUMN(waiting, AMOUNT, NULL_IF_UNKNOWN),
+    COLUMN(transfer, AMOUNT, NULL_IF_UNKNOWN),      COLUMN(file_io, AMOUNT, NULL_IF_UNKNOWN),
+    COLUMN(checkpoint, AMOUNT, NULL_IF_UNKNOWN),    {0},
 };
 #undef ROW
 
@@ -66,6 +62,7 @@ const offp_column offp_call_columns[] = {
     COLUMN(seconds, AMOUNT, REQUIRED),
     COLUMN(waiting, AMOUNT, NULL_IF_UNKNOWN),
     COLUMN(count, COUNT, NULL_IF_UNKNOWN),
+    COLUMN(with_data, COUNT, NULL_IF_UNKNOWN),
     COLUMN(bytes, AMOUNT, NULL_IF_UNKNOWN),
     COLUMN(least_bytes, COUNT, NULL_IF_UNKNOWN),
     COLUMN(most_bytes, COUNT, NULL_IF_UNKNOWN),

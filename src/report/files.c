@@ -37,8 +37,10 @@ offp_status offp_form_of(const char *path, offp_form *form)
 {
     if (find_form(path, strlen(path), form))
         return OFFP_OK;
-    return OFFP_FAIL(OFFP_ERR_ARG,
-                     "cannot write \"%s\": a report's name ends in .json, .csv, .html, .txt or .talp.json", path);
+    return OFFP_FAIL(
+        OFFP_ERR_ARG,
+        "cannot write \"%s\": a report's name ends in .json, .csv, .html, .txt or .talp.json",
+        path);
 }
 
 offp_status offp_paths_add(offp_paths *paths, const char *directory, const char *path)
@@ -110,7 +112,8 @@ void offp_paths_clear(const offp_paths *paths)
     }
 }
 
-offp_status offp_save(const char *path, void (*write)(FILE *out, offp_form form, const void *subject),
+offp_status offp_save(const char *path,
+                      void (*write)(FILE *out, offp_form form, const void *subject),
                       const void *subject)
 {
     offp_form form;
@@ -130,9 +133,11 @@ offp_status offp_save(const char *path, void (*write)(FILE *out, offp_form form,
 
 void offp_write_report(FILE *out, offp_form form, const void *report)
 {
-    static void (*const writers[])(FILE *, const offp_report *) = {
-        [OFFP_FORM_TALP] = offp_write_talp, [OFFP_FORM_JSON] = offp_write_json,
-        [OFFP_FORM_CSV] = offp_write_csv,   [OFFP_FORM_HTML] = offp_write_html,
-        [OFFP_FORM_TEXT] = offp_write_text};
+    static void (*const writers[])(FILE *,
+                                   const offp_report *) = {[OFFP_FORM_TALP] = offp_write_talp,
+                                                           [OFFP_FORM_JSON] = offp_write_json,
+                                                           [OFFP_FORM_CSV] = offp_write_csv,
+                                                           [OFFP_FORM_HTML] = offp_write_html,
+                                                           [OFFP_FORM_TEXT] = offp_write_text};
     writers[form](out, report);
 }

@@ -6,7 +6,13 @@
 
 #include <stdio.h>
 
-typedef enum { OFFP_FORM_TALP, OFFP_FORM_JSON, OFFP_FORM_CSV, OFFP_FORM_HTML, OFFP_FORM_TEXT } offp_form;
+typedef enum {
+    OFFP_FORM_TALP,
+    OFFP_FORM_JSON,
+    OFFP_FORM_CSV,
+    OFFP_FORM_HTML,
+    OFFP_FORM_TEXT
+} offp_form;
 
 offp_status offp_form_of(const char *path, offp_form *form);
 
@@ -27,7 +33,8 @@ offp_status offp_paths_check(const offp_paths *paths);
 void offp_paths_clear(const offp_paths *paths);
 
 /* Writes a file whole or not at all. */
-offp_status offp_save(const char *path, void (*write)(FILE *out, offp_form form, const void *subject),
+offp_status offp_save(const char *path,
+                      void (*write)(FILE *out, offp_form form, const void *subject),
                       const void *subject);
 
 /* For offp_save; the subject is an offp_report. */

@@ -22,7 +22,7 @@ static void put_summary(FILE *out, const offp_report *report)
     const offp_region_row *run = &report->regions.items[0];
     fprintf(out, "<p class=\"soft\">%s", offp_say_seconds(run->elapsed).text);
     if (!isnan(report->overhead))
-        fprintf(out, ", of which measuring took %s", offp_say_seconds(report->overhead).text);
+        fprintf(out, ", of which measuring took about %s", offp_say_seconds(report->overhead).text);
     const char *facts[] = {report->mpi, report->timestamp};
     for (size_t i = 0; i < OFFP_COUNT_OF(facts); i++) {
         fputs(facts[i] ? " &middot; " : "", out);
@@ -31,7 +31,9 @@ static void put_summary(FILE *out, const offp_report *report)
     fputs("</p>\n", out);
 
     if (!report->complete)
-        fputs("<div class=\"notice\" id=\"incomplete\"><p><b>Incomplete: the job did not finish.</b></p>\n", out);
+        fputs("<div class=\"notice\" id=\"incomplete\"><p><b>Incomplete: the job did not "
+              "finish.</b></p>\n",
+              out);
     offp_standings groups = offp_say_standings(report);
     for (size_t i = 0; i < groups.count && i < MOST_STANDINGS; i++) {
         fprintf(out, "<p>%s: ", groups.items[i].ranks.text);
@@ -52,15 +54,17 @@ static void put_summary(FILE *out, const offp_report *report)
 
 static void put_tree(FILE *out, const offp_region_row *run)
 {
-    fputs("<h2>Efficiency</h2>\n<p class=\"soft\">Each figure is the product of those indented below "
-          "it.</p>\n<div class=\"scroll\"><table id=\"tree\">\n", out);
+    fputs(
+        "<h2>Efficiency</h2>\n<p class=\"soft\">Each figure is the product of those indented below "
+        "it.</p>\n<div class=\"scroll\"><table id=\"tree\">\n",
+        out);
     for (int metric = 0; metric < OFFP_METRICS; metric++) {
         const offp_metric_name *name = &offp_metric_names[metric];
         double value = run->metrics[metric];
         if (isnan(value) && metric != OFFP_PARALLEL)
             continue;
         fputs("<tr>", out);
- offp_page_label_cell(out, name->label, name->depth);
+        offp_page_label_cell(out, name->label, name->depth);
         offp_page_share_cell(out, value);
         fprintf(out,
                 "<td><div class=\"track\"><div style=\"width:%.1f%%\"></div></div></td>"
@@ -77,7 +81,8 @@ static void put_advice(FILE *out, const offp_report *report)
     fputs("<h2>Advice</h2>\n<table id=\"advice\"><tr><th>At stake</th><th></th></tr>\n", out);
     for (size_t i = 0; i < report->advice.count; i++) {
         const offp_advice_row *advice = &report->advice.items[i];
-        fprintf(out, "<tr><td><b>%s</b></td><td class=\"words\">", offp_say_seconds(advice->seconds).text);
+        fprintf(out, "<tr><td><b>%s</b></td><td class=\"words\">",
+                offp_say_seconds(advice->seconds).text);
         offp_put_html(out, advice->finding);
         fputs("<br><span class=\"soft\">", out);
         offp_put_html(out, advice->remedy ? advice->remedy : "");
@@ -88,12 +93,14 @@ static void put_advice(FILE *out, const offp_report *report)
 
 static void put_regions(FILE *out, const offp_report *report)
 {
-    static const offp_metric shown[] = {OFFP_PARALLEL, OFFP_COMMUNICATION, OFFP_LOAD_BALANCE, OFFP_OPENMP_PARALLEL};
+    static const offp_metric shown[] = {OFFP_PARALLEL, OFFP_COMMUNICATION, OFFP_LOAD_BALANCE,
+                                        OFFP_OPENMP_PARALLEL};
     bool threads = !isnan(report->regions.items[0].metrics[OFFP_OPENMP_PARALLEL]);
     if (report->regions.count == 1)
         return;
     fprintf(out,
-            "<h2>Regions</h2>\n<div class=\"scroll\"><table id=\"regions\"><tr><th class=\"left\">Region</th>"
+            "<h2>Regions</h2>\n<div class=\"scroll\"><table id=\"regions\"><tr><th "
+            "class=\"left\">Region</th>"
             "<th>Elapsed</th><th>Entries</th><th>Ranks</th><th>Parallel</th><th>Communication</th>"
             "<th>Load balance</th>%s<th>Late rank</th></tr>\n",
             threads ? "<th>OpenMP</th>" : "");
@@ -102,8 +109,9 @@ static void put_regions(FILE *out, const offp_report *report)
         fprintf(out, "<tr><td class=\"words\" style=\"padding-left:%dpx\">",
                 10 + 16 * (int)offp_min(offp_report_depth(report, i), 10));
         offp_put_html(out, region->name);
-        fprintf(out, "</td><td>%s</td><td>%s</td><td>%s</td>", offp_say_seconds(region->elapsed).text,
-                offp_say_count(region->entries).text, offp_say_count(region->ranks).text);
+        fprintf(out, "</td><td>%s</td><td>%s</td><td>%s</td>",
+                offp_say_seconds(region->elapsed).text, offp_say_count(region->entries).text,
+                offp_say_count(region->ranks).text);
         for (size_t m = 0; m < OFFP_COUNT_OF(shown) - !threads; m++)
             offp_page_share_cell(out, region->metrics[shown[m]]);
         if (region->metrics[OFFP_LOAD_BALANCE] < 0.98 && region->late_rank >= 0)
@@ -117,10 +125,11 @@ static void put_regions(FILE *out, const offp_report *report)
 static void put_call_rows(FILE *out, const offp_report *report, const offp_call_row rows[],
                           size_t count, bool sites)
 {
-    fprintf(out,
-            "<div class=\"scroll\"><table class=\"%s\"><tr><th class=\"left\">Call</th>%s<th>Time</th>"
-            "<th>Waiting</th><th>Calls</th><th>Mean size</th><th>Sizes</th></tr>\n",
-            sites ? "sites" : "calls", sites ? "<th class=\"left\">From</th>" : "");
+    fprintf(
+        out,
+        "<div class=\"scroll\"><table class=\"%s\"><tr><th class=\"left\">Call</th>%s<th>Time</th>"
+        "<th>Waiting</th><th>Calls</th><th>Mean size</th><th>Sizes</th></tr>\n",
+        sites ? "sites" : "calls", sites ? "<th class=\"left\">From</th>" : "");
     for (const offp_call_row *row = rows; row < rows + count; row++) {
         fputs("<tr><td class=\"left\">", out);
         offp_put_html(out, row->call);
@@ -141,8 +150,8 @@ static void put_call_rows(FILE *out, const offp_report *report, const offp_call_
     fputs("</table></div>\n", out);
 }
 
-static void put_calls(FILE *out, const offp_report *report, const offp_call_row rows[], size_t count,
-                      bool sites)
+static void put_calls(FILE *out, const offp_report *report, const offp_call_row rows[],
+                      size_t count, bool sites)
 {
     if (count == 0)
         return;

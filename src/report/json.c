@@ -132,12 +132,14 @@ void offp_write_talp(FILE *out, const offp_report *report)
     int64_t cpus = report->threads > 0 ? report->threads : report->ranks;
     /* Its times have no zone. */
     char timestamp[sizeof "1970-01-01T00:00:00"];
-    offp_text_copy(timestamp, sizeof timestamp, report->timestamp ? report->timestamp : "1970-01-01T00:00:00");
+    offp_text_copy(timestamp, sizeof timestamp,
+                   report->timestamp ? report->timestamp : "1970-01-01T00:00:00");
     fputs("{\"dlbVersion\": \"3.6.0-offpath\",\n \"timestamp\": ", out);
     offp_put_json(out, timestamp);
     fprintf(out,
-            ",\n \"complete\": %s,\n \"resources\": {\"numCpus\": %" PRId64 ", \"numNodes\": %" PRId64
-            ", \"numMpiRanks\": %" PRId64 ", \"numGpus\": 0},\n \"Application\": {",
+            ",\n \"complete\": %s,\n \"resources\": {\"numCpus\": %" PRId64
+            ", \"numNodes\": %" PRId64 ", \"numMpiRanks\": %" PRId64
+            ", \"numGpus\": 0},\n \"Application\": {",
             report->complete ? "true" : "false", cpus, report->nodes > 0 ? report->nodes : 1,
             report->ranks);
     for (size_t i = 0; i < report->regions.count; i++) {

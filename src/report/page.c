@@ -51,9 +51,10 @@ void offp_put_html(FILE *out, const char *text)
 
 void offp_page_begin(FILE *out, const char *title)
 {
-    fputs("<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
-          "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n<title>Offpath: ",
-          out);
+    fputs(
+        "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
+        "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n<title>Offpath: ",
+        out);
     offp_put_html(out, title);
     fprintf(out, "</title>\n<style>%s</style></head>\n<body>\n<h1>", style);
     offp_put_html(out, title);
@@ -73,7 +74,10 @@ void offp_page_label_cell(FILE *out, const char *label, int depth)
 void offp_page_share_cell(FILE *out, double share)
 {
     fprintf(out, "<td class=\"%s\">%s</td>",
-            isnan(share) ? "soft" : share >= 0.8 ? "good" : share >= 0.6 ? "fair" : "poor",
+            isnan(share)   ? "soft"
+            : share >= 0.8 ? "good"
+            : share >= 0.6 ? "fair"
+                           : "poor",
             offp_say_share(share).text);
 }
 
@@ -84,8 +88,10 @@ void offp_plot_key(FILE *out, int colour, const char *name)
 
 void offp_plot_begin(FILE *out, const char *id, const char *x_title, double top)
 {
-    fprintf(out, "<div class=\"scroll\"><svg id=\"%s\" role=\"img\" aria-label=\"%s\" viewBox=\"0 0 %d %d\">\n", id, id,
-            OFFP_PLOT_LEFT + OFFP_PLOT_WIDTH + 24, OFFP_PLOT_BOTTOM + 46);
+    fprintf(out,
+            "<div class=\"scroll\"><svg id=\"%s\" role=\"img\" aria-label=\"%s\" viewBox=\"0 0 %d "
+            "%d\">\n",
+            id, id, OFFP_PLOT_LEFT + OFFP_PLOT_WIDTH + 24, OFFP_PLOT_BOTTOM + 46);
     for (int quarter = 0; quarter <= 4; quarter++) {
         double y = offp_plot_y(quarter / 4.0);
         fprintf(out,

@@ -22,7 +22,8 @@ __attribute__((format(printf, 1, 2))) static offp_word word(const char *format, 
 }
 
 /* What does not fit is cut between two characters. */
-__attribute__((format(printf, 2, 3))) static void append(offp_phrase *phrase, const char *format, ...)
+__attribute__((format(printf, 2, 3))) static void append(offp_phrase *phrase, const char *format,
+                                                         ...)
 {
     char more[sizeof phrase->text + 4];
     va_list arguments;
@@ -83,7 +84,7 @@ offp_word offp_say_many(int64_t count, const char *noun)
 
 offp_word offp_say_size(const offp_call_row *call)
 {
-    return offp_say_bytes(call->bytes > 0 && call->count > 0 ? call->bytes / (double)call->count : NAN);
+    return offp_say_bytes(call->with_data > 0 ? call->bytes / (double)call->with_data : NAN);
 }
 
 offp_phrase offp_say_place(const offp_call_row *site)
@@ -168,8 +169,10 @@ static offp_standing say_standing(const offp_rank_row rows[], size_t count)
     said.to_blame = !runs && strcmp(state, "unknown") != 0;
     if (strcmp(state, "exited") == 0)
         append(&said.where, "exited with status %" PRId64 " without MPI_Finalize, ", rows->status);
+    else if (strcmp(state, "terminated") == 0)
+        append(&said.where, rows->in_call ? "got SIGTERM " : "got SIGTERM while computing, ");
     else if (strcmp(state, "died") == 0)
-        append(&said.where, "first to be killed or to crash, ");
+        append(&said.where, "was killed or crashed ");
     else if (runs && !rows->in_call)
         append(&said.where, "computing, ");
 

@@ -29,7 +29,8 @@ static offp_status damaged(const reader *in, const char *key, const char *proble
                      *in->where && *key ? "." : "", key, problem);
 }
 
-static offp_status read_value(reader *in, const offp_column *column, const json_t *object, void *row)
+static offp_status read_value(reader *in, const offp_column *column, const json_t *object,
+                              void *row)
 {
     const json_t *json = json_object_get(object, column->key);
     void *value = (char *)row + column->offset;
@@ -39,7 +40,8 @@ static offp_status read_value(reader *in, const offp_column *column, const json_
     if (column->type == OFFP_COLUMN_TEXT) {
         if (known && !json_is_string(json))
             return damaged(in, column->key, "is not text");
-        *(const char **)value = known ? offp_report_text(in->report, "%s", json_string_value(json)) : NULL;
+        *(const char **)value =
+            known ? offp_report_text(in->report, "%s", json_string_value(json)) : NULL;
         return OFFP_OK;
     }
     double number = known ? json_number_value(json) : NAN;
@@ -70,7 +72,9 @@ static offp_status find_list(reader *in, const json_t *root, const char *key, co
 {
     *list = json_object_get(root, key);
     in->where[0] = '\0';
-    return !*list || json_is_null(*list) || json_is_array(*list) ? OFFP_OK : damaged(in, key, "is not a list");
+    return !*list || json_is_null(*list) || json_is_array(*list)
+               ? OFFP_OK
+               : damaged(in, key, "is not a list");
 }
 
 static offp_status read_rows(reader *in, const json_t *root, const char *key,
@@ -117,7 +121,8 @@ static offp_status read_regions(reader *in, const json_t *root)
     if (!whole)
         return damaged(in, "regions." OFFP_GLOBAL_REGION, "is missing");
     if (json_object_size(regions) > MOST_REGIONS)
-        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "%s has more than %d regions", in->path, MOST_REGIONS);
+        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "%s has more than %d regions", in->path,
+                         MOST_REGIONS);
     OFFP_TRY(read_region(in, OFFP_GLOBAL_REGION, whole));
     const char *name;
     json_object_foreach (regions, name, object)
@@ -188,12 +193,16 @@ static offp_status parse_utf8(const char *path, const char *text, size_t bytes, 
         return OFFP_FAIL(OFFP_ERR_CORRUPT, "%s is empty", path);
     if (text[first] != '{')
         return OFFP_FAIL(OFFP_ERR_CORRUPT,
-                         "%s is not an Offpath report: it is not a JSON object; only .json reports can be read back", path);
+                         "%s is not an Offpath report: it is not a JSON object; only .json reports "
+                         "can be read back",
+                         path);
 
     json_error_t error;
-    json_t *root = json_loadb(text, bytes, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &error);
+    json_t *root =
+        json_loadb(text, bytes, JSON_REJECT_DUPLICATES | JSON_DECODE_INT_AS_REAL, &error);
     if (!root && json_error_code(&error) == json_error_premature_end_of_input)
-        return OFFP_FAIL(OFFP_ERR_CORRUPT, "%s is damaged: it is cut short at line %d", path, error.line);
+        return OFFP_FAIL(OFFP_ERR_CORRUPT, "%s is damaged: it is cut short at line %d", path,
+                         error.line);
     if (!root)
         return OFFP_FAIL(OFFP_ERR_CORRUPT, "%s is damaged: line %d is not valid JSON: %s", path,
                          error.line, error.text);
@@ -203,15 +212,17 @@ static offp_status parse_utf8(const char *path, const char *text, size_t bytes, 
 }
 
 /* PowerShell's redirection saves UTF-16. */
-static offp_status parse_utf16(const char *path, const char *text, size_t bytes, offp_report *report)
+static offp_status parse_utf16(const char *path, const char *text, size_t bytes,
+                               offp_report *report)
 {
     size_t size = 2 * bytes, left = size;
     char *converted = malloc(size), *from = (char *)text, *to = converted;
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
     bool opened = (intptr_t)converter != -1;
-    offp_status status = converted && opened && iconv(converter, &from, &bytes, &to, &left) != (size_t)-1
-                             ? parse_utf8(path, converted, size - left, report)
-                             : OFFP_FAIL(OFFP_ERR_CORRUPT, "%s is damaged: it is not valid UTF-16", path);
+    offp_status status =
+        converted && opened && iconv(converter, &from, &bytes, &to, &left) != (size_t)-1
+            ? parse_utf8(path, converted, size - left, report)
+            : OFFP_FAIL(OFFP_ERR_CORRUPT, "%s is damaged: it is not valid UTF-16", path);
     if (opened)
         iconv_close(converter);
     free(converted);
@@ -221,7 +232,8 @@ static offp_status parse_utf16(const char *path, const char *text, size_t bytes,
 offp_status offp_report_parse(const char *path, const char *text, size_t bytes, offp_report *report)
 {
     *report = (offp_report){0};
-    bool wide = bytes >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0);
+    bool wide =
+        bytes >= 2 && (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0);
     return (wide ? parse_utf16 : parse_utf8)(path, text, bytes, report);
 }
 

@@ -8,6 +8,7 @@
 offp_status offp_report_read(const char *path, offp_report *report);
 
 /* Likewise from memory; `path` is for messages. */
-offp_status offp_report_parse(const char *path, const char *text, size_t bytes, offp_report *report);
+offp_status offp_report_parse(const char *path, const char *text, size_t bytes,
+                              offp_report *report);
 
 #endif

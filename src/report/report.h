@@ -1,5 +1,5 @@
-/* A finished report, as it is written and read. Times are seconds; those of regions, calls and sites
- * are sums over the ranks, but for `elapsed`. What is not known is NaN, -1 or NULL. */
+/* A finished report, as it is written and read. Times are seconds; those of regions, calls and
+ * sites are sums over the ranks, but for `elapsed`. What is not known is NaN, -1 or NULL. */
 #ifndef OFFP_REPORT_REPORT_H
 #define OFFP_REPORT_REPORT_H
 
@@ -21,8 +21,8 @@ typedef struct {
     int64_t rank, node, threads;
     const char *host;
     double useful, waiting, transfer, file_io, checkpoint;
-    /* In an incomplete report: "running", "aborted", "exited", "died" or "unknown"; the call that it
-     * was in or else its last; and where that was made. */
+    /* In an incomplete report: "running", "aborted", "exited", "terminated", "died" or "unknown";
+     * the call that it was in or else its last; and where that was made. */
     const char *state, *in_call, *after_call, *site;
     int64_t status;
     double in_call_for;
@@ -32,7 +32,8 @@ typedef struct {
 typedef struct {
     const char *call, *function, *file, *module;
     int64_t line, offset;
-    int64_t count, least_bytes, most_bytes;
+    int64_t count;
+    int64_t with_data, least_bytes, most_bytes; /* the calls that moved any, and how much */
     double seconds, waiting, bytes;
 } offp_call_row;
 

@@ -17,8 +17,9 @@ enum { RUNS_A_TABLE = 5, LABEL = 32 };
 
 static offp_metric_name name_of(int row)
 {
-    static const offp_metric_name own[] = {{"scaling_efficiency", NULL, "Scaling efficiency", NULL, 0},
-                                           {"computation_scaling", NULL, "Computation scaling", NULL, 0}};
+    static const offp_metric_name own[] = {
+        {"scaling_efficiency", NULL, "Scaling efficiency", NULL, 0},
+        {"computation_scaling", NULL, "Computation scaling", NULL, 0}};
     return row < FIRST_METRIC ? own[row] : offp_metric_names[row - FIRST_METRIC];
 }
 
@@ -62,7 +63,8 @@ void offp_scaling_compute(offp_scaling *scaling)
         runs[i].threads = offp_max(runs[i].report->threads, runs[i].report->ranks);
     qsort(runs, scaling->count, sizeof *runs, compare_runs);
 
-    /* The work stays the same in strong scaling and grows with the threads in weak; which is nearer? */
+    /* The work stays the same in strong scaling and grows with the threads in weak; which is
+     * nearer? */
     const offp_scaling_run *last = &runs[scaling->count - 1];
     double growth = (double)last->threads / (double)runs->threads;
     scaling->guessed = scaling->kind == OFFP_SCALING_GUESS;
@@ -87,8 +89,8 @@ static offp_phrase say_title(const offp_scaling *scaling)
     bool whole = first->region == first->report->regions.items;
     snprintf(title.text, sizeof title.text, "%s scaling of %.255s%s%.255s",
              scaling->kind == OFFP_SCALING_WEAK ? "Weak" : "Strong",
-             first->report->program ? first->report->program : "the program", whole ? "" : ", region ",
-             whole ? "" : first->region->name);
+             first->report->program ? first->report->program : "the program",
+             whole ? "" : ", region ", whole ? "" : first->region->name);
     return title;
 }
 
@@ -138,8 +140,8 @@ static void write_csv(FILE *out, const offp_scaling *scaling)
     for (const offp_scaling_run *run = scaling->runs; run < scaling->runs + scaling->count; run++) {
         offp_put_csv(out, run->path);
         fprintf(out, ",%s,%" PRId64 ",%" PRId64 ",%.12g,",
-                scaling->kind == OFFP_SCALING_WEAK ? "weak" : "strong", run->report->ranks, run->threads,
-                run->region->elapsed);
+                scaling->kind == OFFP_SCALING_WEAK ? "weak" : "strong", run->report->ranks,
+                run->threads, run->region->elapsed);
         offp_put_csv_number(out, run->speedup);
         for (int row = 0; row < ROWS; row++) {
             putc(',', out);
@@ -173,7 +175,9 @@ static void put_curve(FILE *out, const offp_scaling *scaling, int row, size_t co
     for (size_t i = 0; i < scaling->count; i++) {
         double value = value_of(&scaling->runs[i], row);
         if (!isnan(value))
-            fprintf(out, "<circle class=\"c%zu\" cx=\"%.1f\" cy=\"%.1f\" r=\"4\"><title>%s: %s</title></circle>\n",
+            fprintf(out,
+                    "<circle class=\"c%zu\" cx=\"%.1f\" cy=\"%.1f\" r=\"4\"><title>%s: "
+                    "%s</title></circle>\n",
                     colour, x_of(scaling, i), offp_plot_y(value / top), name_of(row).label,
                     offp_say_share(value).text);
     }
@@ -182,9 +186,12 @@ static void put_curve(FILE *out, const offp_scaling *scaling, int row, size_t co
 static void put_plot(FILE *out, const offp_scaling *scaling)
 {
     /* By colour; the last is drawn on top. */
-    static const int curves[] = {FIRST_METRIC + OFFP_PARALLEL,     FIRST_METRIC + OFFP_LOAD_BALANCE,
-                                 FIRST_METRIC + OFFP_COMMUNICATION, FIRST_METRIC + OFFP_OPENMP_PARALLEL,
-                                 COMPUTATION,                       EFFICIENCY};
+    static const int curves[] = {FIRST_METRIC + OFFP_PARALLEL,
+                                 FIRST_METRIC + OFFP_LOAD_BALANCE,
+                                 FIRST_METRIC + OFFP_COMMUNICATION,
+                                 FIRST_METRIC + OFFP_OPENMP_PARALLEL,
+                                 COMPUTATION,
+                                 EFFICIENCY};
     double top = 1, last_tick = -INFINITY;
     fputs("<h2>Efficiency by size</h2>\n<p>", out);
     for (size_t colour = 0; colour < OFFP_COUNT_OF(curves); colour++) {
@@ -209,10 +216,11 @@ static void put_plot(FILE *out, const offp_scaling *scaling)
 static void write_html(FILE *out, const offp_scaling *scaling)
 {
     offp_page_begin(out, say_title(scaling).text);
-    fprintf(out,
-            "<p class=\"soft\">Scaling efficiency is the speed-up over the smallest run, to the ideal "
-            "one. Computation scaling falls where the useful work itself takes longer. %s</p>\n",
-            scaling->guessed ? GUESSED : "");
+    fprintf(
+        out,
+        "<p class=\"soft\">Scaling efficiency is the speed-up over the smallest run, to the ideal "
+        "one. Computation scaling falls where the useful work itself takes longer. %s</p>\n",
+        scaling->guessed ? GUESSED : "");
     put_plot(out, scaling);
     fputs("<h2>The runs</h2>\n<div class=\"scroll\"><table id=\"runs\"><tr><th></th>", out);
     for (size_t i = 0; i < scaling->count; i++) {
@@ -239,5 +247,7 @@ static void write_html(FILE *out, const offp_scaling *scaling)
 
 void offp_write_scaling(FILE *out, offp_form form, const void *scaling)
 {
-    (form == OFFP_FORM_HTML ? write_html : form == OFFP_FORM_CSV ? write_csv : write_text)(out, scaling);
+    (form == OFFP_FORM_HTML  ? write_html
+     : form == OFFP_FORM_CSV ? write_csv
+                             : write_text)(out, scaling);
 }

@@ -20,7 +20,8 @@ struct offp_symbols {
 
 offp_symbols *offp_symbols_open(const offp_profile *profile, offp_report *report)
 {
-    offp_symbols *symbols = calloc(1, sizeof *symbols + profile->modules.count * sizeof(opened_module));
+    offp_symbols *symbols =
+        calloc(1, sizeof *symbols + profile->modules.count * sizeof(opened_module));
     if (symbols) {
         symbols->profile = profile;
         symbols->report = report;
@@ -98,7 +99,8 @@ static void read_debug_information(offp_report *report, Dwfl_Module *module, Dwa
 {
     Dwarf_Addr bias;
     Dwarf_Die *unit = NULL;
-    while ((unit = dwfl_module_nextcu(module, unit, &bias)) && dwarf_haspc(unit, address - bias) <= 0)
+    while ((unit = dwfl_module_nextcu(module, unit, &bias)) &&
+           dwarf_haspc(unit, address - bias) <= 0)
         continue;
     Dwarf_Line *line = unit ? dwarf_getsrc_die(unit, address - bias) : NULL;
     const char *file = line ? dwarf_linesrc(line, NULL, NULL) : NULL;
@@ -131,7 +133,8 @@ void offp_symbols_describe(offp_symbols *symbols, const offp_place *place, offp_
     GElf_Off into;
     GElf_Sym symbol;
     const char *name = row->function ? NULL
-                                     : dwfl_module_addrinfo(module, place->offset - 1, &into, &symbol, NULL, NULL, NULL);
+                                     : dwfl_module_addrinfo(module, place->offset - 1, &into,
+                                                            &symbol, NULL, NULL, NULL);
     if (name && *name && into < symbol.st_size)
         row->function = readable_name(symbols->report, name);
 }

@@ -26,8 +26,10 @@ typedef struct {
 
 static const glyphs *choose_glyphs(void)
 {
-    static const glyphs plain = {"- ", "- ", "  ", "#", ".", {"0", "1", "2", "4", "5", "6", "7", "9", "#"}};
-    static const glyphs drawn = {"├ ", "└ ", "│ ", "█", "·", {"_", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"}};
+    static const glyphs plain = {"- ", "- ", "  ",
+                                 "#",  ".",  {"0", "1", "2", "4", "5", "6", "7", "9", "#"}};
+    static const glyphs drawn = {"├ ", "└ ", "│ ",
+                                 "█",  "·",  {"_", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"}};
     static const char *const names[] = {"LC_ALL", "LC_CTYPE", "LANG"};
     for (size_t i = 0; i < OFFP_COUNT_OF(names); i++) {
         const char *locale = getenv(names[i]);
@@ -63,11 +65,12 @@ static void put_head(FILE *out, const offp_report *report)
     const offp_region_row *run = &report->regions.items[0];
     char tail[128];
     int length = snprintf(tail, sizeof tail, ": %s", offp_say_seconds(run->elapsed).text);
-    if (!isnan(report->overhead) && run->elapsed > 0)
-        snprintf(tail + length, sizeof tail - (size_t)length, " (measuring took %.2f%%)",
+    if (report->complete && !isnan(report->overhead) && run->elapsed > 0)
+        snprintf(tail + length, sizeof tail - (size_t)length, ", overhead %.2f%%",
                  fmin(100 * report->overhead / run->elapsed, 100));
     int used = fprintf(out, report->complete ? "Offpath: " : "Offpath, INCOMPLETE: ");
-    offp_put_plain(out, offp_say_job(report).text, (int)offp_max(WIDTH - used - (int)strlen(tail), 10));
+    offp_put_plain(out, offp_say_job(report).text,
+                   (int)offp_max(WIDTH - used - (int)strlen(tail), 10));
     fprintf(out, "%s\n", tail);
 
     offp_standings groups = offp_say_standings(report);
@@ -99,7 +102,10 @@ static void put_tree(FILE *out, const offp_report *report, const glyphs *glyph)
             continue;
         for (int level = 1; level <= depth; level++) {
             bool more = has_later_sibling(run->metrics, metric, level);
-            fputs(level < depth ? (more ? glyph->trunk : "  ") : more ? glyph->branch : glyph->last_branch, out);
+            fputs(level < depth ? (more ? glyph->trunk : "  ")
+                  : more        ? glyph->branch
+                                : glyph->last_branch,
+                  out);
         }
         fprintf(out, "%-*s%6s  ", LABEL - 2 * depth, offp_metric_names[metric].label,
                 offp_say_share(value).text);
@@ -186,7 +192,9 @@ static void put_regions(FILE *out, const offp_report *report)
         if (regions[i].elapsed < longest[MOST_REGIONS - 1])
             continue;
         if (shown++ == 0)
-            fprintf(out, count - 1 > MOST_REGIONS ? "\n%s The longest of %zu regions\n" : "\n%s Regions\n",
+            fprintf(out,
+                    count - 1 > MOST_REGIONS ? "\n%s The longest of %zu regions\n"
+                                             : "\n%s Regions\n",
                     " Elapsed Parallel  Comm. Balance ", count - 1);
         int used = fprintf(out, "%8s %8s %6s %7s  %*s", offp_say_seconds(regions[i].elapsed).text,
                            offp_say_share(regions[i].metrics[OFFP_PARALLEL]).text,

@@ -19,6 +19,7 @@ typedef struct {
     offp_briefing job;
     offp_paths paths;
     offp_watch watch;
+    offp_profiles *nodes; /* of a job that has failed; this one comes first */
     bool silent;
 } reporter;
 
@@ -74,7 +75,8 @@ static offp_status take_briefing(reporter *self, offp_writer *message)
 {
     if (!offp_protocol_receive(STDIN_FILENO, message) || message->bytes.count != sizeof self->job ||
         strncmp(message->bytes.items, offp_version(), sizeof self->job.version) != 0)
-        return OFFP_FAIL(OFFP_ERR_MISMATCH, "offpath-reporter and liboffpath-mpi are of different versions");
+        return OFFP_FAIL(OFFP_ERR_MISMATCH,
+                         "offpath-reporter and liboffpath-mpi are of different versions");
     memcpy(&self->job, message->bytes.items, sizeof self->job);
     if (!offp_protocol_receive(STDIN_FILENO, message))
         return OFFP_FAIL(OFFP_ERR_IO, "the rank has gone");
@@ -83,32 +85,37 @@ static offp_status take_briefing(reporter *self, offp_writer *message)
                            message->bytes.count / sizeof(offp_contact), STDIN_FILENO);
 }
 
-/* Files first: the launcher may no longer be reading standard error. */
-static void publish(const reporter *self, const offp_profile *profile)
+static bool save(const reporter *self, const offp_report *report)
 {
-    static const offp_form forms[] = {[OFFP_SHOW_TEXT] = OFFP_FORM_TEXT,
-                                      [OFFP_SHOW_JSON] = OFFP_FORM_JSON,
-                                      [OFFP_SHOW_CSV] = OFFP_FORM_CSV};
-    offp_report report = {0};
-    if (profile->ranks.count == 0 || self->silent)
-        return;
-    bool built = offp_report_build(&self->job, profile, &report) == OFFP_OK, saved = true;
-    if (!built)
-        offp_warn("there is no report: %s", offp_last_error());
-    for (size_t i = 0; i < self->paths.count && built; i++) {
-        if (offp_save(self->paths.items[i], offp_write_report, &report) != OFFP_OK) {
+    bool saved = true;
+    for (size_t i = 0; i < self->paths.count; i++) {
+        if (offp_save(self->paths.items[i], offp_write_report, report) != OFFP_OK) {
             offp_warn("%s", offp_last_error());
             saved = false;
         }
     }
-    if (built && (self->job.show != OFFP_SHOW_NOTHING || !saved))
-        offp_write_report(stderr, self->job.show == OFFP_SHOW_NOTHING ? OFFP_FORM_TEXT : forms[self->job.show], &report);
+    return saved;
+}
+
+static void publish(const reporter *self, const offp_profile *profile)
+{
+    static const offp_form forms[] = {[OFFP_SHOW_TEXT] = OFFP_FORM_TEXT,
+                                      [OFFP_SHOW_JSON] = OFFP_FORM_JSON,
+                                      [OFFP_SHOW_CSV] = OFFP_FORM_CSV,
+                                      [OFFP_SHOW_NOTHING] = OFFP_FORM_TEXT};
+    offp_report report = {0};
+    if (profile->ranks.count == 0 || self->silent)
+        return;
+    if (offp_report_build(&self->job, profile, &report) != OFFP_OK)
+        offp_warn("there is no report: %s", offp_last_error());
+    else if (!save(self, &report) || self->job.show != OFFP_SHOW_NOTHING)
+        offp_write_report(stderr, forms[self->job.show], &report);
     fflush(stderr);
     offp_report_free(&report);
 }
 
 /* What the ranks do among themselves when they finish. */
-static offp_profile merge_nodes(offp_profiles nodes[], size_t count)
+static offp_profile merge_nodes(const offp_profiles nodes[], size_t count)
 {
     offp_profile job = {0};
     for (size_t n = 0; n < count; n++) {
@@ -120,43 +127,71 @@ static offp_profile merge_nodes(offp_profiles nodes[], size_t count)
         offp_profile_free(&node);
     }
     offp_profile_rank *rank = job.ranks.items, *end = rank + job.ranks.count;
-    for (size_t n = 0; n < count; n++) {
-        for (size_t i = 0; i < nodes[n].count; i++) {
+    for (size_t n = 0; n < count; n++)
+        for (size_t i = 0; i < nodes[n].count; i++)
             if (rank < end && rank->rank == nodes[n].items[i].ranks.items[0].rank)
                 rank++->waiting = offp_waiting_of_rank(&nodes[n].items[i], &job);
-            offp_profile_free(&nodes[n].items[i]);
-        }
-        free(nodes[n].items);
-    }
     return job;
+}
+
+/* A rank here is about to end the job, and the launcher may then take the reporters with it. The
+ * whole report needs this node's part, and so comes after this one. */
+static void publish_own_node(const reporter *self, const offp_profiles *own)
+{
+    offp_profile node = merge_nodes(own, 1);
+    offp_report report = {0};
+    if (node.ranks.count > 0 && offp_report_build(&self->job, &node, &report) == OFFP_OK) {
+        if (self->paths.count > 0 && access(self->paths.items[0], F_OK) != 0)
+            save(self, &report);
+        offp_standings groups = offp_say_standings(&report);
+        if (groups.count > 0 && self->job.show == OFFP_SHOW_TEXT) {
+            fprintf(stderr, "offpath: %s: ", groups.items[0].ranks.text);
+            offp_put_plain(stderr, groups.items[0].where.text, sizeof(offp_phrase));
+            fputs("; the report follows when the other nodes have stopped\n", stderr);
+            fflush(stderr);
+        }
+        free(groups.items);
+    }
+    offp_report_free(&report);
+    offp_profile_free(&node);
+}
+
+static offp_spool spool_of(const reporter *self)
+{
+    offp_spool spool = {.job = &self->job};
+    const char *first = self->paths.count ? self->paths.items[0] : "", *slash = strrchr(first, '/');
+    if (slash)
+        snprintf(spool.directory, sizeof spool.directory, "%.*s", (int)(slash - first), first);
+    else
+        snprintf(spool.directory, sizeof spool.directory, "%s",
+                 *self->job.directory ? self->job.directory : ".");
+    return spool;
 }
 
 static void report_failure(reporter *self)
 {
-    offp_profiles own = offp_watch_take(&self->watch);
-    offp_profiles *nodes = calloc((size_t)self->job.nodes, sizeof *nodes);
-    if (!nodes)
+    self->nodes = calloc((size_t)self->job.nodes, sizeof *self->nodes);
+    if (!self->nodes)
         return;
-    nodes[0] = own;
-    offp_spool spool = {.job = &self->job};
-    const char *first = self->paths.count ? self->paths.items[0] : "", *slash = strrchr(first, '/');
-    snprintf(spool.directory, sizeof spool.directory, "%.*s", slash ? (int)(slash - first) : PATH_MAX - 1,
-             slash ? first : *self->job.directory ? self->job.directory : ".");
-
-    /* The other nodes learn of the failure only from the launcher, once these ranks have gone. */
-    if (self->job.nodes > 1)
-        offp_watch_release(&self->watch);
+    self->nodes[0] = offp_watch_take(&self->watch);
+    /* The other nodes learn of it only from the launcher, once these ranks have gone. */
+    if (self->job.nodes > 1 && offp_watch_holds_culprit(&self->watch)) {
+        publish_own_node(self, &self->nodes[0]);
+        offp_watch_release(&self->watch, false);
+    }
+    offp_spool spool = spool_of(self);
     if (self->job.node == 0) {
-        offp_spool_collect(&spool, nodes);
+        offp_spool_collect(&spool, self->nodes);
     } else {
         /* Without a directory in common, each node says what it knows. */
-        self->silent = offp_spool_hand_over(&spool, &own);
+        self->silent = offp_spool_hand_over(&spool, &self->nodes[0]);
         offp_paths_free(&self->paths);
     }
-    offp_profile job = merge_nodes(nodes, (size_t)self->job.nodes);
+    offp_profile job = merge_nodes(self->nodes, (size_t)self->job.nodes);
     publish(self, &job);
+    if (self->job.node == 0)
+        offp_spool_clear(&spool);
     offp_profile_free(&job);
-    free(nodes);
 }
 
 static void serve(reporter *self, offp_writer *message)
@@ -165,7 +200,8 @@ static void serve(reporter *self, offp_writer *message)
     while ((event = offp_watch_wait(&self->watch)) == OFFP_WATCH_MESSAGE) {
         offp_profile profile;
         if (offp_protocol_receive(STDIN_FILENO, message) &&
-            offp_profile_unpack(&(offp_reader){message->bytes.items, message->bytes.count}, &profile) == OFFP_OK) {
+            offp_profile_unpack(&(offp_reader){message->bytes.items, message->bytes.count},
+                                &profile) == OFFP_OK) {
             publish(self, &profile);
             offp_profile_free(&profile);
             return;
@@ -195,6 +231,6 @@ int main(void)
     if (answer.status == OFFP_OK)
         serve(&self, &message);
     fflush(stderr);
-    offp_watch_release(&self.watch);
+    offp_watch_release(&self.watch, true);
     return answer.status == OFFP_OK ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -12,13 +12,14 @@
 #include <unistd.h>
 
 /* A launcher takes a few seconds to end all ranks. A part waits longer than the collector does. */
-static const double COLLECT_FOR = 10, OFFER_FOR = 15, NAP = 0.01;
+static const double COLLECT_FOR = 10, OFFER_FOR = 20, NAP = 0.01;
 
 enum { PART_PATH = PATH_MAX + 64 };
 
 static void name_part(const offp_spool *spool, int node, char path[PART_PATH])
 {
-    snprintf(path, PART_PATH, "%s/.offpath-%016" PRIx64 "-%d", spool->directory, spool->job->id, node);
+    snprintf(path, PART_PATH, "%s/.offpath-%016" PRIx64 "-%d", spool->directory, spool->job->id,
+             node);
 }
 
 /* NFS remembers for a while that a name was missing, or there; a listing makes it look again. */
@@ -40,7 +41,8 @@ bool offp_spool_hand_over(const offp_spool *spool, const offp_profiles *ranks)
     bool saved = !packed.failed &&
                  offp_draft_save(path, packed.bytes.items, (int64_t)packed.bytes.count) == OFFP_OK;
     free(packed.bytes.items);
-    for (double end = offp_now() + OFFER_FOR; saved && offp_now() < end && access(path, F_OK) == 0; refresh(spool))
+    for (double end = offp_now() + OFFER_FOR; saved && offp_now() < end && access(path, F_OK) == 0;
+         refresh(spool))
         offp_sleep(NAP);
     return saved && unlink(path) != 0;
 }
@@ -51,7 +53,8 @@ static bool take_part(const char *path, offp_profiles *ranks)
     int64_t bytes;
     if (offp_io_open_to_read(path, &descriptor) != OFFP_OK)
         return false;
-    char *packed = offp_io_size(descriptor, path, &bytes) == OFFP_OK ? malloc((size_t)bytes + 1) : NULL;
+    char *packed =
+        offp_io_size(descriptor, path, &bytes) == OFFP_OK ? malloc((size_t)bytes + 1) : NULL;
     offp_reader reader = {packed, (size_t)bytes};
     size_t count;
     if (!packed || offp_io_read(descriptor, path, packed, bytes, 0) != OFFP_OK ||
@@ -63,7 +66,6 @@ static bool take_part(const char *path, offp_profiles *ranks)
             offp_profile_free(&profile);
     free(packed);
     close(descriptor);
-    unlink(path);
     return true;
 }
 
@@ -71,7 +73,8 @@ void offp_spool_collect(const offp_spool *spool, offp_profiles nodes[])
 {
     int missing = spool->job->nodes - 1;
     bool *arrived = calloc((size_t)spool->job->nodes, sizeof *arrived);
-    for (double end = offp_now() + COLLECT_FOR; arrived && missing > 0 && offp_now() < end; refresh(spool)) {
+    for (double end = offp_now() + COLLECT_FOR; arrived && missing > 0 && offp_now() < end;
+         refresh(spool)) {
         offp_sleep(NAP);
         for (int node = 1; node < spool->job->nodes; node++) {
             char path[PART_PATH];
@@ -83,4 +86,13 @@ void offp_spool_collect(const offp_spool *spool, offp_profiles nodes[])
         }
     }
     free(arrived);
+}
+
+void offp_spool_clear(const offp_spool *spool)
+{
+    for (int node = 1; node < spool->job->nodes; node++) {
+        char path[PART_PATH];
+        name_part(spool, node, path);
+        unlink(path);
+    }
 }

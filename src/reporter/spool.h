@@ -16,4 +16,7 @@ bool offp_spool_hand_over(const offp_spool *spool, const offp_profiles *ranks);
 /* Waits a while for the other nodes, and fills in those that come; `nodes` has room for all. */
 void offp_spool_collect(const offp_spool *spool, offp_profiles nodes[]);
 
+/* Once the report is written; the other nodes hold their ranks until then. */
+void offp_spool_clear(const offp_spool *spool);
+
 #endif

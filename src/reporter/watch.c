@@ -25,12 +25,14 @@ static offp_ledger *map_ledger(const offp_contact *contact)
     int descriptor = open(path, O_RDWR | O_CLOEXEC);
     if (descriptor < 0)
         return NULL;
-    void *ledger = mmap(NULL, sizeof(offp_ledger), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    void *ledger =
+        mmap(NULL, sizeof(offp_ledger), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     close(descriptor);
     return ledger == MAP_FAILED ? NULL : ledger;
 }
 
-offp_status offp_watch_open(offp_watch *watch, const offp_contact contacts[], size_t count, int channel)
+offp_status offp_watch_open(offp_watch *watch, const offp_contact contacts[], size_t count,
+                            int channel)
 {
     *watch = (offp_watch){.ranks = calloc(count + 1, sizeof *watch->ranks),
                           .lines = calloc(count + 1, sizeof *watch->lines)};
@@ -107,17 +109,33 @@ offp_profiles offp_watch_take(offp_watch *watch)
                                                  : offp_ticks(&ledger->ticker);
         offp_profile profile;
         if (ledger->site_count == 0 || /* it is still in MPI_Init */
-            offp_profile_take(ledger, offp_ticker_period(&ledger->ticker), end, &profile) != OFFP_OK)
+            offp_profile_take(ledger, offp_ticker_period(&ledger->ticker), end, &profile) !=
+                OFFP_OK)
             continue;
-        profile.ranks.items[0].fate = fate == OFFP_FATE_RUNNING && rank->gone_at ? OFFP_FATE_DIED : (int32_t)fate;
+        profile.ranks.items[0].fate =
+            fate == OFFP_FATE_RUNNING && rank->gone_at ? OFFP_FATE_DIED : (int32_t)fate;
         if (!OFFP_PUSH(profiles, profile))
             offp_profile_free(&profile);
     }
     return profiles;
 }
 
-void offp_watch_release(const offp_watch *watch)
+static bool is_culprit(const offp_ledger *ledger)
+{
+    return ledger->fate == OFFP_FATE_ABORTED || ledger->fate == OFFP_FATE_EXITED;
+}
+
+bool offp_watch_holds_culprit(const offp_watch *watch)
 {
     for (size_t i = 0; i < watch->count; i++)
-        watch->ranks[i].ledger->watched = false;
+        if (is_culprit(watch->ranks[i].ledger))
+            return true;
+    return false;
+}
+
+void offp_watch_release(const offp_watch *watch, bool all)
+{
+    for (size_t i = 0; i < watch->count; i++)
+        if (all || is_culprit(watch->ranks[i].ledger))
+            watch->ranks[i].ledger->watched = false;
 }

@@ -21,7 +21,8 @@ typedef struct {
 } offp_watch;
 
 /* Ranks that are out of reach are left out. */
-offp_status offp_watch_open(offp_watch *watch, const offp_contact contacts[], size_t count, int channel);
+offp_status offp_watch_open(offp_watch *watch, const offp_contact contacts[], size_t count,
+                            int channel);
 
 typedef enum { OFFP_WATCH_MESSAGE, OFFP_WATCH_FAILURE, OFFP_WATCH_ALL_FINISHED } offp_watch_event;
 
@@ -32,7 +33,10 @@ void offp_watch_close_channel(offp_watch *watch);
 /* After a failure: a profile for each rank. */
 offp_profiles offp_watch_take(offp_watch *watch);
 
-/* Lets the ranks go that wait for the reporter. */
-void offp_watch_release(const offp_watch *watch);
+/* Whether a rank waits that will end the job when it goes on. */
+bool offp_watch_holds_culprit(const offp_watch *watch);
+
+/* Lets the ranks go that wait for the reporter: all, or just the culprits. */
+void offp_watch_release(const offp_watch *watch, bool all);
 
 #endif

@@ -41,6 +41,23 @@ static void thread(void)
     pthread_join(other, NULL);
 }
 
+static void *call_often(void *comm)
+{
+    for (int i = 0; i < 200000; i++)
+        MPI_Barrier(*(MPI_Comm *)comm);
+    return NULL;
+}
+
+static void thread_race(void)
+{
+    pthread_t other;
+    MPI_Comm comms[] = {MPI_COMM_SELF, MPI_COMM_NULL};
+    MPI_Comm_dup(MPI_COMM_SELF, &comms[1]);
+    pthread_create(&other, NULL, call_often, &comms[1]);
+    call_often(&comms[0]);
+    pthread_join(other, NULL);
+}
+
 /* With an argument, that many microseconds pass between two polls. */
 static void polling(void)
 {
@@ -102,7 +119,8 @@ static void messages(void)
     MPI_Request_free(&persistent[0]);
     MPI_Request_free(&persistent[1]);
     MPI_Type_free(&every_other);
-    MPI_Alltoallv(data, counts, places, MPI_INT, data + 64, counts, places, MPI_INT, MPI_COMM_WORLD);
+    MPI_Alltoallv(data, counts, places, MPI_INT, data + 64, counts, places, MPI_INT,
+                  MPI_COMM_WORLD);
     /* What MPI does not look at may be anything. */
     if (rank == 0)
         MPI_Gather(MPI_IN_PLACE, 7, MPI_DATATYPE_NULL, data, 5, MPI_INT, 0, MPI_COMM_WORLD);
@@ -188,24 +206,26 @@ static void no_finalize(void)
 
 static volatile sig_atomic_t signals;
 
+static void (*replaced)(int);
+
 static void count_signal(int number)
 {
-    (void)number;
     signals++;
+    if (replaced != SIG_DFL && replaced != SIG_IGN)
+        replaced(number);
 }
 
 /* Prints what must be the same with a report and without. */
 static void undisturbed(void)
 {
-    struct sigaction before;
-    sigaction(SIGTERM, &(struct sigaction){.sa_handler = count_signal}, &before);
+    replaced = signal(SIGTERM, count_signal);
     raise(SIGTERM);
     bool childless = waitpid(-1, NULL, WNOHANG) < 0;
     pid_t child = fork();
     if (child == 0)
         exit(0);
     waitpid(child, NULL, 0);
-    printf("%d %d %d [%s]\n", before.sa_handler == SIG_DFL, signals, childless, argument);
+    printf("%d %d [%s]\n", signals, childless, argument);
     fflush(stdout);
     MPI_Finalize();
     exit(5);
@@ -216,12 +236,21 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {{"imbalance", imbalance}, {"thread", thread},           {"polling", polling},
-                 {"timed", timed},         {"alternating", alternating}, {"slow-half", slow_half},
-                 {"messages", messages},   {"file", file},               {"pcontrol", pcontrol},
-                 {"long", long_run},       {"hang", hang},               {"no-finalize", no_finalize},
-                 {"undisturbed", undisturbed}};
-    int level = argc > 1 && strcmp(argv[1], "thread") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+    } cases[] = {{"imbalance", imbalance},
+                 {"thread", thread},
+                 {"polling", polling},
+                 {"timed", timed},
+                 {"alternating", alternating},
+                 {"slow-half", slow_half},
+                 {"messages", messages},
+                 {"file", file},
+                 {"pcontrol", pcontrol},
+                 {"long", long_run},
+                 {"hang", hang},
+                 {"no-finalize", no_finalize},
+                 {"undisturbed", undisturbed},
+                 {"thread-race", thread_race}};
+    int level = argc > 1 && strstr(argv[1], "thread") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
     MPI_Init_thread(&argc, &argv, level, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
