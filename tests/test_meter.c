@@ -11,7 +11,8 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { RANKS = 4, ORIGIN = 123456789, MS = 1000 };
+enum { RANKS = 4, ORIGIN = 123456789 };
+static const uint64_t MS = 1000;
 static const double PERIOD = 1e-6;
 
 static offp_ledger *ledgers[RANKS];

@@ -99,8 +99,8 @@ class Languages(ReportCase):
     @NO_SANITIZER
     def test_mpi4py(self):
         python = os.environ.get("TEST_MPI4PY", sys.executable)
-        probe = "import mpi4py; mpi4py.rc.initialize = False; from mpi4py import MPI; print(MPI.get_vendor())"
-        vendor = run(python, "-c", probe)
+        probe = "from mpi4py import MPI; print(MPI.get_vendor())"
+        vendor = run(python, "-c", "import mpi4py; mpi4py.rc(initialize=False);" + probe)
         if vendor.returncode != 0:
             self.skipTest("there is no mpi4py")
         if ("Open MPI" in vendor.stdout) == OPEN_MPI:
@@ -391,10 +391,8 @@ class Ways(ReportCase):
         self.assertEqual(sorted(os.listdir()), ["folder.json", "r.json"])
         self.assertEqual(Path("r.json").read_text(), "old")
 
-    @NO_SANITIZER
-    def test_a_preloaded_job_is_refused_at_the_start_too(self):
-        preloaded = ["env", f"LD_PRELOAD={LIBRARY}", CALLS, "timed"]
-        result = run(LAUNCHER, "-n", 2, *preloaded, env={"OFFPATH_REPORT": "no/r.json"})
+    def test_behind_a_launcher_all_ranks_refuse_together(self):
+        result = run(LAUNCHER, "-n", 2, OFFPATH, "run", "--report", "no/r.json", CALLS, "timed")
         self.assertNotEqual(result.returncode, 0)
         self.assertEqual(result.stderr.count("no/r.json: No such file"), 1)
         self.assertNotRegex(result.stdout, r"\d\.\d")

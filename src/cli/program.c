@@ -21,7 +21,8 @@ static int try_path(const char *path)
 int offp_program_find(const char *name, char path[PATH_MAX])
 {
     bool is_bare = *name && !strchr(name, '/');
-    const char *search = getenv("PATH") ? getenv("PATH") : "/usr/bin:/bin";
+    const char *search = getenv("PATH");
+    search = search ? search : "/usr/bin:/bin";
     for (; is_bare && *search; search += strspn(search, ":")) {
         int length = (int)strcspn(search, ":");
         if (length > 0 && snprintf(path, PATH_MAX, "%.*s/%s", length, search, name) < PATH_MAX &&

@@ -2,6 +2,7 @@
  * launcher, which starts this command again for each rank. */
 #include "base/error.h"
 #include "base/io.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/options.h"
@@ -211,15 +212,15 @@ static int become(const char *file, char *const words[])
     return fail_to_run(cause);
 }
 
-/* Under a launcher every rank is here, and would say the same and probe the same files. */
-static bool speaks_for_the_job(void)
+/* The rank that a launcher has given this process, or -1. */
+static long launched_as(void)
 {
     static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK",
                                         "PALS_RANKID"};
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        if (getenv(names[i]))
-            return strcmp(getenv(names[i]), "0") == 0;
-    return true;
+    const char *rank = NULL;
+    for (size_t i = 0; i < OFFP_COUNT_OF(names) && !rank; i++)
+        rank = getenv(names[i]);
+    return rank ? strtol(rank, NULL, 10) : -1;
 }
 
 static offp_status prepare_reports(request *asked, const char *directory,
@@ -228,11 +229,15 @@ static offp_status prepare_reports(request *asked, const char *directory,
     if (asked->reports.count == 0 && settings->report)
         OFFP_TRY(offp_paths_add_list(&asked->reports, directory, settings->report));
     OFFP_TRY(pass_on_reports(&asked->reports));
-    if (asked->ranks == 0 && !speaks_for_the_job())
+    long rank = asked->ranks > 0 ? -1 : launched_as();
+    if (rank > 0)
         return OFFP_OK;
-    OFFP_TRY(offp_paths_check(&asked->reports));
-    offp_paths_clear(&asked->reports);
-    return OFFP_OK;
+    offp_status status = offp_paths_check(&asked->reports);
+    if (status == OFFP_OK)
+        offp_paths_clear(&asked->reports);
+    /* A rank that left now could leave the others in MPI_Init for good; there, all refuse at once.
+     */
+    return rank == 0 ? OFFP_OK : status;
 }
 
 int offp_command_run(int argc, char **argv)
@@ -252,7 +257,7 @@ int offp_command_run(int argc, char **argv)
     int cause = offp_program_find(asked.program[0], program);
     if (cause != 0)
         return fail_to_run(cause);
-    if (asked.ranks == 0 && speaks_for_the_job() && offp_program_is_static(program))
+    if (asked.ranks == 0 && launched_as() <= 0 && offp_program_is_static(program))
         offp_warn(
             "%s is linked statically, so its calls cannot be seen and there will be no report",
             program);

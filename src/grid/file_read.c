@@ -50,10 +50,11 @@ offp_status offp_file_shape(offp_comm *comm, const char *path, int *ndims, int64
     if (!comm)
         return OFFP_FAIL(OFFP_ERR_ARG, "the communicator is NULL");
     offp_npy npy = {0};
-    offp_status status = OFFP_OK;
     if (!path || !ndims || !extent)
-        status = OFFP_FAIL(OFFP_ERR_ARG, "the path or a place for the shape is NULL");
-    OFFP_TRY(share_header(comm, __func__, path, status, &npy));
+        return share_header(comm, __func__, path,
+                            OFFP_FAIL(OFFP_ERR_ARG, "the path or a place for the shape is NULL"),
+                            &npy);
+    OFFP_TRY(share_header(comm, __func__, path, OFFP_OK, &npy));
     char shape[OFFP_SHAPE_TEXT];
     if (npy.ndims > OFFP_AXES)
         return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "%s has the shape %s; a grid has 1 to 3 axes", path,

@@ -5,26 +5,17 @@
 
 #include <stdbool.h>
 
-/* The loops that start a team, by whether they take a chunk size. */
-#define OFFP_GOMP_CHUNKED_LOOPS(X)                                                                 \
-    X(parallel_loop_static)                                                                        \
-    X(parallel_loop_dynamic) X(parallel_loop_guided) X(parallel_loop_nonmonotonic_dynamic)         \
-        X(parallel_loop_nonmonotonic_guided)
-#define OFFP_GOMP_RUNTIME_LOOPS(X)                                                                 \
-    X(parallel_loop_runtime)                                                                       \
-    X(parallel_loop_nonmonotonic_runtime) X(parallel_loop_maybe_nonmonotonic_runtime)
-
-/* Where a thread waits for others, by whether they can be cancelled. */
-#define OFFP_GOMP_WAITS(X)                                                                         \
-    X(barrier)                                                                                     \
-    X(loop_end) X(sections_end) X(taskwait) X(taskgroup_end) X(critical_start) X(ordered_start)
-#define OFFP_GOMP_CANCELLABLE_WAITS(X) X(barrier_cancel) X(loop_end_cancel) X(sections_end_cancel)
-
-#define OFFP_GOMP_FUNCTIONS(X)                                                                     \
-    OFFP_GOMP_CHUNKED_LOOPS(X)                                                                     \
-    OFFP_GOMP_RUNTIME_LOOPS(X) OFFP_GOMP_WAITS(X) OFFP_GOMP_CANCELLABLE_WAITS(X) X(parallel)       \
-        X(parallel_sections) X(parallel_reductions) X(critical_name_start) X(single_copy_start)    \
-            X(task) X(taskloop) X(taskloop_ull)
+/* clang-format off */
+#define OFFP_GOMP_FUNCTIONS(X) \
+    X(parallel) X(parallel_sections) X(parallel_reductions) \
+    X(parallel_loop_static) X(parallel_loop_dynamic) X(parallel_loop_guided) \
+    X(parallel_loop_nonmonotonic_dynamic) X(parallel_loop_nonmonotonic_guided) \
+    X(parallel_loop_runtime) X(parallel_loop_nonmonotonic_runtime) \
+    X(parallel_loop_maybe_nonmonotonic_runtime) \
+    X(barrier) X(loop_end) X(sections_end) X(barrier_cancel) X(loop_end_cancel) \
+    X(sections_end_cancel) X(taskwait) X(taskgroup_end) X(critical_start) X(critical_name_start) \
+    X(ordered_start) X(single_copy_start) X(task) X(taskloop) X(taskloop_ull)
+/* clang-format on */
 
 typedef struct {
 #define OFFP_GOMP_MEMBER(name) void (*name)(void); /* NOLINT(bugprone-macro-parentheses) */

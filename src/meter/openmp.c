@@ -17,7 +17,7 @@ static struct {
     _Atomic uint64_t ticket; /* 0 between teams */
     uint64_t last_ticket, began;
     offp_ledger *ledger;
-    _Alignas(64) atomic_int arrived;
+    atomic_int arrived;
     atomic_bool claimed;
     member members[MOST_THREADS];
 } team;

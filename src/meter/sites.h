@@ -36,7 +36,7 @@ offp_sites_find(const offp_ledger *ledger, offp_caller caller, const char *name)
         const offp_site *site = &ledger->sites[index];
         if (__builtin_expect(site->frame_bytes == 0, 1))
             return index;
-        if (site->frame_bytes < 0)
+        if (site->frame_bytes < 0 || !caller.stack)
             return 0;
         caller.address = *(const void *const *)(caller.stack + site->return_slot);
         caller.stack += site->frame_bytes;

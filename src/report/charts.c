@@ -112,8 +112,8 @@ void offp_chart_ranks(FILE *out, const offp_report *report)
             offp_plot_key(out, part, part_names[part]);
     if (group > 1)
         fprintf(out,
-                "<span class=\"soft\">A bar is the mean of %zu ranks; the dashes mark the "
-                "useful time of its busiest and idlest.</span>",
+                "</p><p class=\"soft\">A bar is the mean of %zu ranks; the dashes mark the "
+                "useful time of its busiest and idlest.",
                 group);
     fputs("</p>\n", out);
 

@@ -2,7 +2,7 @@
 
 #define COLUMN(member, type, presence)                                                             \
     {                                                                                              \
-#member, OFFP_COLUMN_##type, offsetof(ROW, member), OFFP_##presence                        \
+#member, offsetof(ROW, member), OFFP_COLUMN_##type, OFFP_##presence                        \
     }
 
 #define ROW offp_report

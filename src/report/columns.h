@@ -6,8 +6,8 @@
 
 typedef struct {
     const char *key;
-    enum { OFFP_COLUMN_TEXT, OFFP_COLUMN_COUNT, OFFP_COLUMN_AMOUNT, OFFP_COLUMN_SHARE } type;
     size_t offset;
+    enum { OFFP_COLUMN_TEXT, OFFP_COLUMN_COUNT, OFFP_COLUMN_AMOUNT, OFFP_COLUMN_SHARE } type;
     enum { OFFP_NULL_IF_UNKNOWN, OFFP_ABSENT_IF_UNKNOWN, OFFP_REQUIRED } presence;
 } offp_column;
 

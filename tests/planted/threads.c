@@ -73,9 +73,9 @@ static long constructs(void)
 #pragma omp parallel num_threads(2)
 #pragma omp single
 #pragma omp taskloop grainsize(7) reduction(+ : sum)
-    for (int i = 0; i < 100; i++) {
+    for (unsigned long i = 0; i < 100; i++) {
 #pragma omp parallel num_threads(1)
-        sum += i;
+        sum += (long)i;
     }
     return sum;
 }
