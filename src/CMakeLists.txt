@@ -51,7 +51,7 @@ target_link_options(offpath PRIVATE LINKER:--version-script=${version_script} LI
 set_target_properties(offpath PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${version_script})
 
-add_executable(offpath-reporter reporter/main.c reporter/spool.c reporter/watch.c)
+add_executable(offpath-reporter reporter/launcher.c reporter/main.c reporter/spool.c reporter/watch.c)
 target_link_libraries(offpath-reporter PRIVATE offpath-report)
 set_target_properties(offpath-reporter PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/offpath)

@@ -55,7 +55,7 @@ offpath_mpi_test(heat_kernels RANKS 1 LIBRARY heat-solver)
 heat_add_vector_kernel(test-heat_kernels eight_lanes 8 -Wno-psabi -Wno-missing-prototypes)
 
 # Only the harness can tell the library's leaks from those of MPI_Finalize.
-list(APPEND test_environment ASAN_OPTIONS=detect_leaks=0)
+list(APPEND test_environment ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0)
 
 offpath_test(example-stencil27 ${MPIEXEC_EXECUTABLE} -n 2 $<TARGET_FILE:example-stencil27> 90 9)
 offpath_test(example-life ${MPIEXEC_EXECUTABLE} -n 3 $<TARGET_FILE:example-life> 4500 19)

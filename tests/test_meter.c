@@ -86,6 +86,7 @@ static void finish(int ranks, int node_size, uint64_t end)
         offp_profile_free(&node);
         offp_profile_free(&received);
     }
+    offp_waiting_estimate(&job);
     for (int rank = 0; rank < ranks; rank++) {
         job.ranks.items[rank].waiting = offp_waiting_of_rank(&own[rank], &job);
         offp_profile_free(&own[rank]);
@@ -177,6 +178,50 @@ TEST(a_receive_that_is_never_quick_still_waits)
         call(0, "MPI_Recv", OFFP_CALL_BLOCKING, (100 * step + 50) * MS, (100 * step + 100) * MS, 0);
     finish(2, 2, 1000 * MS);
     NEAR(report.per_rank.items[0].waiting, 0.498);
+}
+
+TEST(a_partner_at_another_site_shows_the_transfer)
+{
+    const int64_t large = 1 << 24;
+    call(0, "MPI_Recv", OFFP_CALL_BLOCKING, 0, 50 * MS, large);
+    call(1, "MPI_Send", OFFP_CALL_BLOCKING, 49 * MS, 50 * MS, large);
+    static const char *const sites[] = {"one", "another"};
+    for (int rank = 0; rank < 2; rank++) {
+        offp_caller caller = {.address = sites[rank]};
+        offp_visit visit = {
+            .site = offp_sites_add(ledgers[rank], caller, "MPI_Barrier", OFFP_CALL_COLLECTIVE),
+            .kind = OFFP_CALL_COLLECTIVE};
+        offp_ledger_enter(ledgers[rank], &visit, ORIGIN + (rank ? 100 : 50) * MS);
+        offp_ledger_leave(ledgers[rank], &visit, ORIGIN + 100 * MS);
+    }
+    finish(2, 2, 100 * MS);
+    NEAR(report.per_rank.items[0].transfer, 2.2e-3 + 0.2e-3);
+}
+
+TEST(room_in_a_buffer_is_not_a_message)
+{
+    call(0, "MPI_Irecv", OFFP_CALL_LOCAL, 0, 0, 1 << 30);
+    call(0, "MPI_Wait", OFFP_CALL_BLOCKING, 0, 50 * MS, 1 << 30);
+    call(1, "MPI_Send", OFFP_CALL_BLOCKING, 50 * MS, 50 * MS, 250);
+    finish(2, 2, 50 * MS);
+    NEAR(report.per_rank.items[0].transfer, 201e-6);
+}
+
+TEST(one_ranks_file_holds_up_all)
+{
+    call(0, "MPI_File_write", OFFP_CALL_FILE, 500 * MS, 1000 * MS, 1 << 30);
+    for (int rank = 0; rank < RANKS; rank++)
+        call(rank, "MPI_Barrier", OFFP_CALL_COLLECTIVE, rank ? 501 * MS : 1000 * MS, 1000 * MS, 0);
+    finish(RANKS, RANKS, 1000 * MS);
+    CHECK(report.advice.count == 1 && first_advice_is("file_io") &&
+          report.advice.items[0].seconds > 0.498);
+}
+
+TEST(an_idle_master_is_named_and_not_a_worker)
+{
+    call(0, "MPI_Recv", OFFP_CALL_BLOCKING, 0, 1000 * MS, 0);
+    finish(RANKS, RANKS, 1000 * MS);
+    CHECK(first_advice_is("imbalance") && strstr(report.advice.items[0].finding, "rank 0 has 0 s"));
 }
 
 TEST(each_size_has_its_own_quickest_call)
@@ -345,6 +390,10 @@ int main(int argc, char **argv)
         WITH_LEDGERS(more_threads_than_slots),
         WITH_LEDGERS(only_close_polls_are_one_loop),
         WITH_LEDGERS(a_receive_that_is_never_quick_still_waits),
+        WITH_LEDGERS(a_partner_at_another_site_shows_the_transfer),
+        WITH_LEDGERS(room_in_a_buffer_is_not_a_message),
+        WITH_LEDGERS(one_ranks_file_holds_up_all),
+        WITH_LEDGERS(an_idle_master_is_named_and_not_a_worker),
         WITH_LEDGERS(each_size_has_its_own_quickest_call),
         WITH_LEDGERS(small_repeated_messages_get_their_advice),
         WITH_LEDGERS(the_openmp_factors),

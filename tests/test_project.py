@@ -72,7 +72,8 @@ class Rules(Case):
             missing = {name for name in declared if prefix + name not in exported}
             self.assertEqual({name for name in missing if "f08" not in name}, set())
         others = {name for name in exported if not re.match("P?MPI_|GOMP_|__odr_asan", name)}
-        self.assertEqual(others, {"ompt_start_tool", "offp_timing_hooks_1"})
+        signals = {"sigaction", "signal", "__sysv_signal"}
+        self.assertEqual(others, {"ompt_start_tool", "offp_timing_hooks_1", *signals})
 
     def test_the_manual_has_the_settings_table(self):
         table = self.output_of(BUILD / "bin" / "settings-table")

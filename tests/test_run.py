@@ -370,8 +370,16 @@ class Ways(ReportCase):
     def test_the_program_is_undisturbed(self):
         for word in (":", ""):
             result = run(OFFPATH, "run", "-n", 1, "--report", "r.json", CALLS, "undisturbed", word)
-            self.assertEqual((result.returncode, result.stdout), (5, f"1 1 [{word}]\n"))
+            self.assertEqual((result.returncode, result.stdout), (5, f"1 1 1 [{word}]\n"))
             self.assertTrue(load()["complete"])
+
+    def test_a_rank_may_wait_for_another_ones_finalize(self):
+        self.assertTrue(self.measure(CALLS, "farewell", exact=False)["complete"])
+
+    @NO_SANITIZER
+    def test_a_script_without_mpi_has_its_file(self):
+        report = self.measure("bash", "-c", "sleep 0.1; true", ranks=None, exact=False)
+        self.assertGreater(report["regions"]["global"]["elapsed"], 0.1)
 
     def test_mistakes_are_refused_at_the_start(self):
         Path("r.json").write_text("old")
@@ -435,6 +443,14 @@ class Endings(ReportCase):
         self.assertRegex(
             result.stderr, r"INCOMPLETE.*\n  rank 1: in MPI_Abort.*\n  rank 0: in MPI_Recv"
         )
+
+    def test_an_mpi_error_with_the_usual_handler_or_one_that_aborts(self):
+        for ending, state in (("fatal", "died|exited|aborted|running"), ("handler", "aborted")):
+            with self.subTest(ending):
+                result = run(*self.command, 2, CALLS, "hang", ending)
+                self.assertEqual(self.check("running|died", state)[1]["in_call"], "MPI_Send")
+                self.assertIn("INCOMPLETE", result.stderr)
+        self.assertEqual(result.returncode, 9)
 
     def test_sigterm_in_a_hung_receive(self):
         words = [str(word) for word in (*self.command, 2, CALLS, "hang")]

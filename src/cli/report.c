@@ -50,7 +50,7 @@ static offp_status parse_option(int option, request *asked)
             return OFFP_FAIL(OFFP_ERR_ARG, "--scaling is strong or weak, not \"%s\"", optarg);
         return OFFP_OK;
     case 'r':
-        asked->region = optarg;
+        asked->region = strcasecmp(optarg, OFFP_GLOBAL_REGION) == 0 ? OFFP_GLOBAL_REGION : optarg;
         return OFFP_OK;
     case 'b':
         asked->baseline = optarg;

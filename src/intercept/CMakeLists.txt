@@ -13,7 +13,7 @@ add_custom_target(offpath-mpi-table DEPENDS ${generated})
 
 add_library(offpath-mpi SHARED ${generated}
   chain.c gomp.c gomp_runtime.c job.c modules.c ompt.c outcome.c pcontrol.c process.c ranks.c
-  ../meter/link.c ../meter/lock.c ../meter/meter.c ../meter/openmp.c)
+  termination.c ../meter/link.c ../meter/lock.c ../meter/meter.c ../meter/openmp.c)
 add_library(offpath::mpi ALIAS offpath-mpi)
 add_dependencies(offpath-mpi offpath-mpi-table offpath-reporter)
 target_include_directories(offpath-mpi PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -19,6 +19,9 @@ void offp_link_timed_calls(offp_mpi_table *chain);
 void offp_link_job(offp_mpi_table *chain);
 void offp_link_pcontrol(offp_mpi_table *chain);
 
+/* For MPI_Abort from an error or signal handler, which passes by the features. */
+void offp_job_aborts(int code);
+
 extern atomic_bool offp_chain_built;
 void offp_chain_build(void) __attribute__((cold));
 

@@ -111,6 +111,8 @@ def entry_point(f: Function, prefix: str) -> str:
             "const char *a1 = va_arg(rest, const char *);",
             "va_end(rest);",
         ]
+    if f.name == "Abort":
+        lines = ["if (offp_entry_is_nested())\n        offp_job_aborts(a1);"]
     if f.entry.kind == "plain":
         lines += ["offp_chain_require();", f"return {onward};"]
     else:

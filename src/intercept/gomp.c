@@ -62,7 +62,7 @@ static void join_team(const team *forked)
 static void run_member(void *argument)
 {
     const team *forked = argument;
-    offp_openmp_arrive(forked->ticket);
+    offp_openmp_arrive(forked->ticket, forked->ticket && forked->runtime->team_size() == 1);
     run_body(forked->runtime, forked->function, forked->data);
     if (forked->ticket)
         offp_openmp_work(false);

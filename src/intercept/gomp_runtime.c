@@ -75,7 +75,8 @@ static const binding *bind(const void *code)
     keep_loaded(code);
     fresh->is_ours = offp_module_holds(&fresh->module, &bindings);
     fresh->runtime.measured = OFFP_TIMING.on && !dlsym(runtime, "__kmpc_fork_call");
-    void *found;
+    void *found = dlsym(runtime, "omp_get_num_threads");
+    memcpy(&fresh->runtime.team_size, &found, sizeof found);
 #define RESOLVE(name)                                                                              \
     found = dlsym(runtime, "GOMP_" #name);                                                         \
     memcpy(&fresh->runtime.name, &found, sizeof found);

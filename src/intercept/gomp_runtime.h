@@ -20,6 +20,7 @@
 typedef struct {
 #define OFFP_GOMP_MEMBER(name) void (*name)(void); /* NOLINT(bugprone-macro-parentheses) */
     OFFP_GOMP_FUNCTIONS(OFFP_GOMP_MEMBER)
+    int (*team_size)(void);
     bool measured; /* not if it is LLVM's runtime in GCC's dress, which tells of itself by OMPT */
 } offp_gomp;
 

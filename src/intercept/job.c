@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "intercept/process.h"
 #include "intercept/ranks.h"
+#include "intercept/termination.h"
 #include "meter/link.h"
 
 #include <stdio.h>
@@ -15,6 +16,7 @@ static const double PATIENCE = 60;
 static offp_mpi_table next;
 static offp_ranks ranks;
 static bool measuring;
+static offp_visit finalizing;
 static double without_core_at_start;
 
 static void name_mpi(offp_briefing *briefing)
@@ -69,6 +71,41 @@ static void start_reporters(const offp_contact *own)
     }
 }
 
+/* Each rank is in MPI_Finalize until the last has come. */
+static void end_job(void)
+{
+    const offp_ledger *ledger = offp_meter_ledger;
+    uint64_t arrived = finalizing.since ? finalizing.since : offp_meter_now();
+    double period = offp_ticker_period(&ledger->ticker);
+    double without_core = offp_meter_seconds_without_core() - without_core_at_start;
+    double elapsed = (double)(arrived - ledger->origin) * period;
+    double early = offp_ranks_largest(&ranks, elapsed) - elapsed;
+
+    offp_profile own, job;
+    if (offp_profile_take(ledger, period, arrived + (uint64_t)(early / period), &own) == OFFP_OK) {
+        own.ranks.items[0].fate = OFFP_FATE_FINISHED;
+        own.ranks.items[0].without_core = without_core;
+    }
+    offp_ranks_reduce(&ranks, &own, &job);
+    if (ranks.rank == 0)
+        offp_reporter_deliver(&job);
+    offp_profile_free(&own);
+    offp_profile_free(&job);
+    offp_ranks_close(&ranks);
+    offp_reporter_take_leave(OFFP_FATE_FINISHED, 0);
+}
+
+/* MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF, the oldest last. Another rank
+ * may be waiting for what the program's own callbacks send, so the ranks meet only after those. */
+static int on_self_freed(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void)comm, (void)key, (void)value, (void)state;
+    if (OFFP_TIMING.on)
+        end_job();
+    measuring = false;
+    return MPI_SUCCESS;
+}
+
 static void begin_job(void)
 {
     /* A spawned job would write over its parent's report. */
@@ -92,11 +129,16 @@ static void begin_job(void)
     start_reporters(&contact);
     offp_reporter_withdraw(&contact);
 
+    int key;
+    offp_mpi_real.Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_self_freed, &key, NULL);
+    offp_mpi_real.Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    offp_mpi_real.Comm_free_keyval(&key);
     without_core_at_start = offp_meter_seconds_without_core();
 
     offp_mpi_real.Barrier(ranks.all);
     offp_meter_restart(ledger);
     offp_process_join_job();
+    offp_termination_delay();
     measuring = true;
 }
 
@@ -116,49 +158,30 @@ static int init_thread(int *argc, char ***argv, int required, int *provided)
     return result;
 }
 
-/* Each rank is in MPI_Finalize until the last has come. */
-static void end_job(uint64_t arrived)
-{
-    const offp_ledger *ledger = offp_meter_ledger;
-    double period = offp_ticker_period(&ledger->ticker);
-    double without_core = offp_meter_seconds_without_core() - without_core_at_start;
-    double elapsed = (double)(arrived - ledger->origin) * period;
-    double early = offp_ranks_largest(&ranks, elapsed) - elapsed;
-
-    offp_profile own, job;
-    if (offp_profile_take(ledger, period, arrived + (uint64_t)(early / period), &own) == OFFP_OK) {
-        own.ranks.items[0].fate = OFFP_FATE_FINISHED;
-        own.ranks.items[0].without_core = without_core;
-    }
-    offp_ranks_reduce(&ranks, &own, &job);
-    if (ranks.rank == 0)
-        offp_reporter_deliver(&job);
-    offp_profile_free(&own);
-    offp_profile_free(&job);
-    offp_ranks_close(&ranks);
-    offp_reporter_take_leave(OFFP_FATE_FINISHED, 0);
-}
-
 static int finalize(void)
 {
-    if (measuring && OFFP_TIMING.on) {
-        offp_visit visit = {.kind = OFFP_CALL_IDLE};
-        offp_meter_enter(&visit, "MPI_Finalize", offp_entry.caller);
-        end_job(visit.since);
-        offp_meter_leave(&visit);
-        measuring = false;
-    }
+    bool measured = measuring && OFFP_TIMING.on;
+    finalizing = (offp_visit){.kind = OFFP_CALL_IDLE};
+    if (measured)
+        offp_meter_enter(&finalizing, "MPI_Finalize", offp_entry.caller);
     int result = next.Finalize();
+    if (measured)
+        offp_meter_leave(&finalizing);
     offp_reporter_await();
     return result;
 }
 
+void offp_job_aborts(int code)
+{
+    if (measuring && OFFP_TIMING.on)
+        offp_reporter_take_leave(OFFP_FATE_ABORTED, code);
+}
+
 static int abort_job(MPI_Comm comm, int code)
 {
-    if (measuring) {
+    if (!offp_meter_muted)
         offp_meter_enter(&(offp_visit){.kind = OFFP_CALL_IDLE}, "MPI_Abort", offp_entry.caller);
-        offp_reporter_take_leave(OFFP_FATE_ABORTED, code);
-    }
+    offp_job_aborts(code);
     return next.Abort(comm, code);
 }
 

@@ -30,7 +30,7 @@ enum {
     ON_MUTEX_ACQUIRE = 26,
     ON_MUTEX_ACQUIRED = 27
 };
-enum { SCOPE_BEGIN = 1, TASK_INITIAL = 1, CRITICAL = 5, ORDERED = 7 };
+enum { SCOPE_BEGIN = 1, TASK_INITIAL = 1, LEAGUE = 0x40000000, CRITICAL = 5, ORDERED = 7 };
 
 /* In a task's data: it stands at a barrier or a taskwait, whatever its thread runs meanwhile. */
 enum { WAITS = 1 };
@@ -38,25 +38,26 @@ enum { WAITS = 1 };
 static void on_parallel_begin(ompt_data *task, const void *frame, ompt_data *parallel,
                               unsigned threads, int flags, const void *code)
 {
-    (void)task, (void)frame, (void)threads, (void)flags, (void)code;
-    parallel->value = offp_openmp_fork();
+    (void)task, (void)frame, (void)threads, (void)code;
+    parallel->value = flags & LEAGUE ? 0 : offp_openmp_fork();
 }
 
 static void on_parallel_end(ompt_data *parallel, ompt_data *task, int flags, const void *code)
 {
-    (void)task, (void)flags, (void)code;
-    offp_openmp_join(parallel->value);
+    (void)task, (void)code;
+    if (!(flags & LEAGUE))
+        offp_openmp_join(parallel->value);
 }
 
 static void on_implicit_task(int scope, ompt_data *parallel, ompt_data *task, unsigned threads,
                              unsigned index, int flags)
 {
-    (void)threads, (void)index;
+    (void)index;
     if (flags & TASK_INITIAL)
         return;
     if (scope == SCOPE_BEGIN) {
         task->value = 0;
-        offp_openmp_arrive(parallel->value);
+        offp_openmp_arrive(parallel->value, threads == 1);
     } else {
         offp_openmp_work(false);
     }

@@ -76,6 +76,22 @@ int offp_size_of_peers(MPI_Comm comm);
 int offp_size_of_neighbours(MPI_Comm comm);
 int offp_own_rank(MPI_Comm comm);
 
+/* A window's synchronisation has the size of the one-sided accesses since the last. */
+extern OFFP_THREAD_LOCAL int64_t offp_accessed_bytes;
+
+static inline int64_t offp_access(int64_t bytes)
+{
+    offp_accessed_bytes += bytes;
+    return bytes;
+}
+
+static inline int64_t offp_accesses_end(void)
+{
+    int64_t bytes = offp_accessed_bytes;
+    offp_accessed_bytes = 0;
+    return bytes;
+}
+
 static inline uint64_t offp_peer_bit(int rank)
 {
     return (uint64_t)(rank != MPI_PROC_NULL) << ((unsigned)rank % 64);

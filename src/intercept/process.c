@@ -11,7 +11,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,30 +44,12 @@ void offp_process_brief(offp_briefing *briefing)
     memcpy(briefing->files, files, sizeof files);
 }
 
-static void on_termination(int number)
-{
-    /* A handler of the program's may call the one that it replaced. */
-    struct sigaction current;
-    if (sigaction(number, NULL, &current) != 0 || current.sa_handler != on_termination)
-        return;
-    if (OFFP_TIMING.on)
-        offp_reporter_take_leave(OFFP_FATE_TERMINATED, 0);
-    signal(number, SIG_DFL);
-    raise(number);
-}
-
-/* The reporter would notice without this. But Open MPI's launcher ends the moment that its ranks
- * have, and takes their standard error with it; so a rank that is to die anyway stays a moment. */
 void offp_process_join_job(void)
 {
     in_job = true;
-    struct sigaction current;
-    if (sigaction(SIGTERM, NULL, &current) == 0 && current.sa_handler == SIG_DFL)
-        sigaction(SIGTERM,
-                  &(struct sigaction){.sa_handler = on_termination, .sa_flags = SA_RESTART}, NULL);
 }
 
-static void report_without_mpi(void)
+static void report_without_mpi(int status)
 {
     offp_ledger *ledger = offp_meter_ledger;
     struct rusage children = {0};
@@ -76,7 +58,9 @@ static void report_without_mpi(void)
     bool has_news = ledger->teams > 0 || ledger->site_count > 1;
     for (int i = 0; i < ledger->region_count; i++)
         has_news |= !ledger->regions[i].hidden;
-    if (origin == BELOW_RUN || !(has_news || (origin == RUN_ITSELF && !was_parent)))
+    /* A parent may be a script or a launcher. Only a file tells whether a child has reported. */
+    bool is_expected = origin == RUN_ITSELF && (!was_parent || (*files && status == 0));
+    if (origin == BELOW_RUN || !(has_news || is_expected))
         return;
 
     static offp_briefing briefing;
@@ -112,7 +96,7 @@ static void at_exit(int status, void *unused)
     if (in_job)
         offp_reporter_take_leave(OFFP_FATE_EXITED, status & 0xff);
     else
-        report_without_mpi();
+        report_without_mpi(status);
 }
 
 static void after_fork(void)

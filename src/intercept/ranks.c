@@ -20,20 +20,22 @@ static bool await(MPI_Request *request, double patience)
         if (waited > SPIN)
             offp_sleep(NAP);
     }
-    return true;
+    return done;
 }
 
 offp_status offp_ranks_open(offp_ranks *ranks, int node_size, double patience)
 {
     const offp_mpi_table *mpi = &offp_mpi_real;
+    /* A rank that is not measured may match one of these with a call of its own, but hardly both.
+     */
     MPI_Request everyone;
-    mpi->Ibarrier(MPI_COMM_WORLD, &everyone);
-    if (!await(&everyone, patience))
+    mpi->Comm_idup(MPI_COMM_WORLD, &ranks->all, &everyone);
+    if (!await(&everyone, patience) || mpi->Ibarrier(ranks->all, &everyone) != MPI_SUCCESS ||
+        !await(&everyone, patience))
         return OFFP_FAIL(OFFP_ERR_TIMEOUT,
                          "after %.3g s not all ranks have joined the report; either every rank "
                          "runs under Offpath, with the same OFFPATH_REPORT, or none",
                          patience);
-    mpi->Comm_dup(MPI_COMM_WORLD, &ranks->all);
     mpi->Comm_rank(ranks->all, &ranks->rank);
     mpi->Comm_size(ranks->all, &ranks->size);
     mpi->Bcast(&node_size, 1, MPI_INT, 0, ranks->all);
@@ -109,6 +111,8 @@ static void merge_to_first(MPI_Comm comm, offp_profile *merged)
 static void settle_waiting(const offp_ranks *ranks, const offp_profile *own, offp_profile *job)
 {
     bool first = ranks->rank == 0;
+    if (first)
+        offp_waiting_estimate(job);
     size_t count = (size_t)offp_ranks_largest(ranks, first ? (double)job->cells.count : 0);
     double *waiting = first ? calloc((size_t)ranks->size, sizeof *waiting) : NULL;
     job->cells.count = first ? count : 0;

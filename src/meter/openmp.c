@@ -58,7 +58,7 @@ static void note_cores(void)
     pthread_mutex_unlock(&lock);
 }
 
-void offp_openmp_arrive(uint64_t ticket)
+void offp_openmp_arrive(uint64_t ticket, bool alone)
 {
     if (ticket == 0)
         return;
@@ -72,6 +72,8 @@ void offp_openmp_arrive(uint64_t ticket)
     self.sums->events = 0;
     atomic_store_explicit(&self.sums->work, 0, memory_order_relaxed);
     offp_openmp_work(true);
+    if (alone)
+        offp_openmp_join(ticket);
 }
 
 bool offp_openmp_work(bool works)
@@ -100,6 +102,8 @@ void offp_openmp_join(uint64_t ticket)
         self.nested--;
         return;
     }
+    if (ticket != atomic_load_explicit(&team.ticket, memory_order_relaxed))
+        return;
     offp_ledger *ledger = team.ledger;
     uint64_t now = useful_now(), span = offp_ticks_between(team.began, now), work = 0, longest = 0;
     int threads = atomic_load_explicit(&team.arrived, memory_order_relaxed);

@@ -11,8 +11,9 @@
 uint64_t offp_openmp_fork(void);
 void offp_openmp_join(uint64_t ticket);
 
-/* By each thread of the team, as it begins to work. */
-void offp_openmp_arrive(uint64_t ticket);
+/* By each thread of the team, as it begins to work. A team of one ends there and then, so that one
+ * nested in it can be measured. */
+void offp_openmp_arrive(uint64_t ticket, bool alone);
 
 /* Says whether this thread works from now on, and returns whether it did. It does nothing outside
  * the team that is measured. */

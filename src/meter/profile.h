@@ -21,6 +21,7 @@ typedef struct {
     int32_t size_class, kind;
     int64_t count;
     double seconds, bytes, quickest;
+    double transfer; /* in each call; see meter/waiting.h */
     int64_t quickest_bytes, least_bytes, most_bytes;
     int64_t pairs; /* of a sender and its peer, at least */
 } offp_profile_cell;

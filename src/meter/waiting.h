@@ -5,6 +5,9 @@
 
 #include "meter/profile.h"
 
+/* Sets each cell's `transfer`, once the profile holds all ranks. */
+void offp_waiting_estimate(offp_profile *job);
+
 /* The seconds of waiting in `cell`. `job` is the same cell over all ranks. */
 double offp_waiting_in_cell(const offp_profile_cell *cell, const offp_profile_cell *job);
 

@@ -12,11 +12,11 @@
 
 /* Of the elapsed time. */
 static const double WORTH_A_WORD = 0.03, CONTENDED = 0.2;
-static const double SHORTEST_STARVATION = 0.05;
+static const double SHORTEST_STARVATION = 0.05, NEARLY = 0.9;
 
 /* A message is small up to here, and repeated from this many to the same rank. Of such a call, this
  * much can be latency rather than a late partner; matching once saves about half of that. */
-enum { SMALL_MESSAGE = 64 * 1024, REPEATS = 100 };
+enum { SMALL_MESSAGE = 64 * 1024, REPEATS = 100, LATENCY_BOUND = 4096 };
 static const double LONGEST_LATENCY = 20e-6, SAVED_BY_MATCHING = 0.5;
 
 typedef struct {
@@ -55,34 +55,73 @@ static double files_at(const offp_call_row *site)
     return is_for_files(site) ? site->seconds : 0;
 }
 
-/* ", most of all in MPI_Wait at ...", or nothing. */
-static const char *name_worst(const findings *from, double (*cost)(const offp_call_row *))
+static double time_at(const offp_call_row *site)
+{
+    return site->seconds;
+}
+
+static const offp_call_row *find_worst(const findings *from, double (*cost)(const offp_call_row *))
 {
     const offp_call_row *worst = NULL;
     for (size_t i = 0; i < from->report->sites.count; i++)
         if (cost(&from->report->sites.items[i]) > (worst ? cost(worst) : 0))
             worst = &from->report->sites.items[i];
+    return worst;
+}
+
+/* ", most of all in MPI_Wait at ...", or nothing. */
+static const char *name_worst(const findings *from, double (*cost)(const offp_call_row *))
+{
+    const offp_call_row *worst = find_worst(from, cost);
     return worst ? offp_report_text(from->report, ", most of all in %s at %s", worst->call,
                                     offp_say_place(worst).text)
                  : "";
 }
 
+/* If most ranks work about as long as the busiest, as workers do, the one with the least; or NULL.
+ */
+static const offp_rank_row *find_idler(const findings *from)
+{
+    const offp_rank_row *idlest = from->busiest;
+    double busy = 0;
+    for (size_t i = 0; i < from->report->per_rank.count; i++) {
+        const offp_rank_row *rank = &from->report->per_rank.items[i];
+        busy += rank->useful >= NEARLY * from->busiest->useful;
+        idlest = rank->useful < idlest->useful ? rank : idlest;
+    }
+    return busy > from->ranks / 2 && idlest->useful < from->busiest->useful / 2 ? idlest : NULL;
+}
+
 static void advise_on_balance(const findings *from)
 {
+    offp_report *report = from->report;
     const double *metrics = from->run->metrics;
-    double mean = from->run->useful / from->ranks;
-    bool of_nodes = metrics[OFFP_BETWEEN_NODES] < metrics[OFFP_IN_NODE];
-    advise(
-        from, "imbalance", from->busiest->useful - mean,
-        offp_report_text(from->report,
-                         "Load imbalance: rank %" PRId64
-                         "%s%s is late, with %s of work against a mean of %s. The others wait%s.",
-                         from->busiest->rank, from->report->nodes > 1 ? " on " : "",
-                         from->report->nodes > 1 ? from->busiest->host : "",
-                         offp_say_seconds(from->busiest->useful).text, offp_say_seconds(mean).text,
-                         name_worst(from, waiting_at)),
-        of_nodes ? "Whole nodes differ: even out their work, or look for a slow node."
-                 : "Move work from that rank to the others.");
+    double mean = from->run->useful / from->ranks, stake = from->busiest->useful - mean;
+    /* Waiting inside a collective file call is not told from the I/O. */
+    const char *where =
+        name_worst(from, from->run->waiting > stake * from->ranks / 2 ? waiting_at : time_at);
+    const offp_rank_row *idler = find_idler(from);
+    if (idler) {
+        advise(from, "imbalance", stake,
+               offp_report_text(report,
+                                "Load imbalance: rank %" PRId64
+                                " has %s of work, while most have about %s. Ranks wait%s.",
+                                idler->rank, offp_say_seconds(idler->useful).text,
+                                offp_say_seconds(from->busiest->useful).text, where),
+               "Give the idle ranks a share of the work.");
+        return;
+    }
+    advise(from, "imbalance", stake,
+           offp_report_text(
+               report,
+               "Load imbalance: rank %" PRId64
+               "%s%s is late, with %s of work against a mean of %s. The others wait%s.",
+               from->busiest->rank, report->nodes > 1 ? " on " : "",
+               report->nodes > 1 ? from->busiest->host : "",
+               offp_say_seconds(from->busiest->useful).text, offp_say_seconds(mean).text, where),
+           metrics[OFFP_BETWEEN_NODES] < metrics[OFFP_IN_NODE]
+               ? "Whole nodes differ: even out their work, or look for a slow node."
+               : "Move work from that rank to the others.");
 }
 
 /* Returns the part of the busiest rank's waiting that this explains. */
@@ -132,21 +171,31 @@ static void advise_on_transfer(const findings *from)
     for (size_t i = 0; i < from->report->advice.count; i++)
         if (strcmp(from->report->advice.items[i].kind, "small_messages") == 0)
             seconds -= from->report->advice.items[i].seconds / SAVED_BY_MATCHING;
-    advise(
-        from, "transfer", seconds,
-        offp_report_text(from->report, "Moving data takes the busiest rank %s%s.",
-                         offp_say_seconds(from->busiest->transfer).text,
-                         name_worst(from, transfer_at)),
-        "Send less, or overlap it with work: a queue on the thread device moves data meanwhile.");
+    const offp_call_row *worst = find_worst(from, transfer_at);
+    bool is_latency = worst && worst->bytes < LATENCY_BOUND * (double)worst->count;
+    advise(from, "transfer", seconds,
+           offp_report_text(from->report, "Moving data takes the busiest rank %s%s.",
+                            offp_say_seconds(from->busiest->transfer).text,
+                            name_worst(from, transfer_at)),
+           is_latency ? "These calls are small, so their number counts: combine them, or set them "
+                        "up once (offp_allreduce_init, offp_match)."
+                      : "Send less, or overlap it with work: a queue on the thread device moves "
+                        "data meanwhile.");
 }
 
-static void advise_on_files(const findings *from)
+/* One rank's I/O holds up all; but what the busiest does not feel is off the critical path. Returns
+ * the part of that rank's waiting that this explains. */
+static double advise_on_files(const findings *from)
 {
-    double seconds = from->run->file_io / from->ranks;
+    double longest = 0;
+    for (size_t i = 0; i < from->report->per_rank.count; i++)
+        longest = fmax(longest, from->report->per_rank.items[i].file_io);
+    double seconds = fmin(longest, from->busiest->file_io + from->busiest->waiting);
     advise(from, "file_io", seconds,
-           offp_report_text(from->report, "File I/O is on the critical path, for %s a rank%s.",
+           offp_report_text(from->report, "File I/O is on the critical path for %s%s.",
                             offp_say_seconds(seconds).text, name_worst(from, files_at)),
            "Write less often, in larger collective calls, or to node-local storage.");
+    return seconds - from->busiest->file_io;
 }
 
 static void advise_on_threads(const findings *from)
@@ -235,10 +284,14 @@ void offp_report_add_advice(const offp_profile *profile, offp_report *report)
         return;
     findings from = {profile, report, run, &report->per_rank.items[run->late_rank],
                      (double)profile->ranks.count};
-    advise_on_balance(&from);
-    advise_on_waiting(&from, advise_on_small_messages(&from));
+    /* Where one rank failed, the others' waiting says nothing about the program. */
+    bool ended_alike = true;
+    for (size_t i = 0; i < profile->ranks.count; i++)
+        ended_alike &= profile->ranks.items[i].fate == profile->ranks.items[0].fate;
+    if (ended_alike)
+        advise_on_balance(&from);
+    advise_on_waiting(&from, advise_on_small_messages(&from) + advise_on_files(&from));
     advise_on_transfer(&from);
-    advise_on_files(&from);
     advise_on_threads(&from);
     warn_of_contention(&from);
     if (report->advice.count > 0)

@@ -91,10 +91,11 @@ static offp_profile_rank first_to_end(const offp_profile *profile)
     return first;
 }
 
-/* A rank that the launcher ended because of another is not to blame. */
+/* A rank that the launcher ended because of another is not to blame. Among those that it kills at
+ * once, the order says nothing. */
 static bool is_casualty(const offp_profile_rank *rank, const offp_profile_rank *first)
 {
-    static const double AT_ONCE = 100e-6;
+    static const double AT_ONCE = 0.01;
     return rank->fate == OFFP_FATE_TERMINATED
                ? first->fate != OFFP_FATE_TERMINATED
                : rank->fate == OFFP_FATE_DIED && rank->elapsed > first->elapsed + AT_ONCE;

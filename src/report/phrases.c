@@ -171,6 +171,8 @@ static offp_standing say_standing(const offp_rank_row rows[], size_t count)
         append(&said.where, "exited with status %" PRId64 " without MPI_Finalize, ", rows->status);
     else if (strcmp(state, "terminated") == 0)
         append(&said.where, rows->in_call ? "got SIGTERM " : "got SIGTERM while computing, ");
+    else if (strcmp(state, "aborted") == 0 && compare_texts(rows->in_call, "MPI_Abort") != 0)
+        append(&said.where, "called MPI_Abort ");
     else if (strcmp(state, "died") == 0)
         append(&said.where, "was killed or crashed ");
     else if (runs && !rows->in_call)

@@ -5,6 +5,7 @@
 #include "report/build.h"
 #include "report/files.h"
 #include "report/phrases.h"
+#include "reporter/launcher.h"
 #include "reporter/spool.h"
 
 #include <dirent.h>
@@ -49,6 +50,7 @@ static void detach(void)
     for (size_t i = 0; i < OFFP_COUNT_OF(ignored); i++)
         signal(ignored[i], SIG_IGN);
     close_inherited();
+    offp_launcher_find(getppid());
     if (fork() > 0)
         _exit(EXIT_SUCCESS);
     setsid();
@@ -97,6 +99,12 @@ static bool save(const reporter *self, const offp_report *report)
     return saved;
 }
 
+static void show(offp_form form, const offp_report *report)
+{
+    offp_launcher_succeed();
+    offp_write_report(stderr, form, report);
+}
+
 static void publish(const reporter *self, const offp_profile *profile)
 {
     static const offp_form forms[] = {[OFFP_SHOW_TEXT] = OFFP_FORM_TEXT,
@@ -109,7 +117,7 @@ static void publish(const reporter *self, const offp_profile *profile)
     if (offp_report_build(&self->job, profile, &report) != OFFP_OK)
         offp_warn("there is no report: %s", offp_last_error());
     else if (!save(self, &report) || self->job.show != OFFP_SHOW_NOTHING)
-        offp_write_report(stderr, forms[self->job.show], &report);
+        show(forms[self->job.show], &report);
     fflush(stderr);
     offp_report_free(&report);
 }
@@ -126,6 +134,7 @@ static offp_profile merge_nodes(const offp_profiles nodes[], size_t count)
         offp_profile_merge(&job, &node);
         offp_profile_free(&node);
     }
+    offp_waiting_estimate(&job);
     offp_profile_rank *rank = job.ranks.items, *end = rank + job.ranks.count;
     for (size_t n = 0; n < count; n++)
         for (size_t i = 0; i < nodes[n].count; i++)

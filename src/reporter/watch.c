@@ -10,9 +10,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Time for the others to reach the call in which they will hang; or, where ranks return without
- * MPI_Finalize, to do the same. */
-static const double GRACE = 0.1, GRACE_AFTER_EXIT = 1;
+/* Time for the others to reach the call in which they will hang; short, since they go on with what
+ * the launcher would have cut off. Where a rank has just left out MPI_Finalize, they will too. */
+static const double GRACE = 0.02, GRACE_AFTER_SUCCESS = 0.3;
+
+/* For the launcher to see the first failure, whose status becomes the job's. */
+static const double HEAD_START = 0.2;
 
 static offp_ledger *map_ledger(const offp_contact *contact)
 {
@@ -59,10 +62,21 @@ void offp_watch_close_channel(offp_watch *watch)
     watch->lines[watch->count].fd = -1;
 }
 
-/* Returns the fate of a rank that has just gone unfinished, if any. */
-static offp_fate look(offp_watch *watch, int milliseconds)
+static double grace(const offp_watch *watch)
 {
-    offp_fate failure = OFFP_FATE_FINISHED;
+    for (size_t i = 0; i < watch->count; i++) {
+        const offp_watched_rank *rank = &watch->ranks[i];
+        if (rank->gone_at &&
+            (rank->ledger->fate != OFFP_FATE_EXITED || rank->ledger->exit_status != 0))
+            return GRACE;
+    }
+    return GRACE_AFTER_SUCCESS;
+}
+
+/* Returns whether a rank has just gone unfinished. */
+static bool look(offp_watch *watch, int milliseconds)
+{
+    bool failure = false;
     if (poll(watch->lines, watch->count + 1, milliseconds) <= 0)
         return failure;
     for (size_t i = 0; i < watch->count; i++) {
@@ -73,8 +87,7 @@ static offp_fate look(offp_watch *watch, int milliseconds)
         close(watch->lines[i].fd);
         watch->lines[i].fd = -1;
         watch->present--;
-        if (rank->ledger->fate != OFFP_FATE_FINISHED)
-            failure = rank->ledger->fate;
+        failure |= rank->ledger->fate != OFFP_FATE_FINISHED;
     }
     return failure;
 }
@@ -83,12 +96,11 @@ offp_watch_event offp_watch_wait(offp_watch *watch)
 {
     const struct pollfd *channel = &watch->lines[watch->count];
     while (watch->present > 0 || channel->fd >= 0) {
-        offp_fate failure = look(watch, -1);
-        if (failure != OFFP_FATE_FINISHED) {
+        if (look(watch, -1)) {
             offp_watch_close_channel(watch);
-            double end = offp_now() + (failure == OFFP_FATE_EXITED ? GRACE_AFTER_EXIT : GRACE);
-            while (watch->present > 0 && offp_now() < end)
-                look(watch, 10);
+            for (double began = offp_now();
+                 watch->present > 0 && offp_now() - began < grace(watch);)
+                look(watch, 5);
             return OFFP_WATCH_FAILURE;
         }
         if (channel->revents)
@@ -125,16 +137,33 @@ static bool is_culprit(const offp_ledger *ledger)
     return ledger->fate == OFFP_FATE_ABORTED || ledger->fate == OFFP_FATE_EXITED;
 }
 
+static const offp_ledger *first_culprit(const offp_watch *watch)
+{
+    const offp_ledger *first = NULL;
+    for (size_t i = 0; i < watch->count; i++) {
+        const offp_ledger *ledger = watch->ranks[i].ledger;
+        if (is_culprit(ledger) && ledger->watched && (!first || ledger->ended_at < first->ended_at))
+            first = ledger;
+    }
+    return first;
+}
+
 bool offp_watch_holds_culprit(const offp_watch *watch)
 {
-    for (size_t i = 0; i < watch->count; i++)
-        if (is_culprit(watch->ranks[i].ledger))
-            return true;
-    return false;
+    return first_culprit(watch) != NULL;
 }
 
 void offp_watch_release(const offp_watch *watch, bool all)
 {
+    const offp_ledger *first = first_culprit(watch);
+    for (size_t i = 0; i < watch->count; i++) {
+        offp_ledger *ledger = watch->ranks[i].ledger;
+        if (is_culprit(ledger) ? first && ledger->exit_status == first->exit_status : all)
+            ledger->watched = false;
+    }
+    if (!first_culprit(watch))
+        return;
+    offp_sleep(HEAD_START);
     for (size_t i = 0; i < watch->count; i++)
         if (all || is_culprit(watch->ranks[i].ledger))
             watch->ranks[i].ledger->watched = false;

@@ -15,4 +15,7 @@ target_link_libraries(planted-threads PRIVATE MPI::MPI_C OpenMP::OpenMP_C)
 foreach(name virtual_time other_tool)
   add_library(${name} SHARED ${name}.c)
   target_link_libraries(${name} PRIVATE MPI::MPI_C ${CMAKE_DL_LIBS})
+  # They are preloaded into the launcher too.
+  target_compile_options(${name} PRIVATE -fno-sanitize=all)
+  target_link_options(${name} PRIVATE -fno-sanitize=all)
 endforeach()

@@ -181,20 +181,56 @@ static void long_run(void)
     printf("%ld\n", resident_pages() - early);
 }
 
-/* Rank 0 hangs in a receive, while rank 1 ends as the argument says. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): an MPI_Comm_errhandler_function */
+static void abort_on_error(MPI_Comm *comm, int *code, ...)
+{
+    (void)code;
+    MPI_Abort(*comm, 9);
+}
+
+/* Rank 1 ends as the argument says, while the others hang in a receive. */
 static void hang(void)
 {
-    int nothing;
-    imbalance();
-    if (rank == 1 && strcmp(argument, "abort") == 0)
-        MPI_Abort(MPI_COMM_WORLD, 7); /* ABORT */
-    if (rank == 1 && strcmp(argument, "kill") == 0)
+    int nothing = 0;
+    MPI_Errhandler handler;
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank != 1) {
+        printf("hanging\n");
+        fflush(stdout);
+        MPI_Recv(&nothing, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* HANG */
+    }
+    usleep(300000);
+    if (strcmp(argument, "abort") == 0)
+        MPI_Abort(MPI_COMM_WORLD, 7);
+    if (strcmp(argument, "kill") == 0)
         raise(SIGKILL);
-    printf("hanging\n");
+    if (strcmp(argument, "handler") == 0) {
+        MPI_Comm_create_errhandler(abort_on_error, &handler);
+        MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+    }
+    if (*argument)
+        MPI_Send(&nothing, 1, MPI_INT, size, 0, MPI_COMM_WORLD);
+    printf("pausing\n");
     fflush(stdout);
-    if (rank == 1)
-        pause();
-    MPI_Recv(&nothing, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* HANG */
+    pause();
+}
+
+static int send_farewell(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void)comm, (void)value, (void)state;
+    return MPI_Send(&key, 1, MPI_INT, 1, 0, MPI_COMM_WORLD);
+}
+
+/* Rank 1 waits for what rank 0 sends from inside MPI_Finalize. */
+static void farewell(void)
+{
+    int key;
+    if (rank == 0) {
+        MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, send_farewell, &key, NULL);
+        MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    } else {
+        MPI_Recv(&key, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
 }
 
 static void no_finalize(void)
@@ -206,26 +242,24 @@ static void no_finalize(void)
 
 static volatile sig_atomic_t signals;
 
-static void (*replaced)(int);
-
 static void count_signal(int number)
 {
-    signals++;
-    if (replaced != SIG_DFL && replaced != SIG_IGN)
-        replaced(number);
+    signals += number == SIGTERM;
 }
 
 /* Prints what must be the same with a report and without. */
 static void undisturbed(void)
 {
-    replaced = signal(SIGTERM, count_signal);
+    struct sigaction before;
+    sigaction(SIGTERM, NULL, &before);
+    bool was_default = signal(SIGTERM, count_signal) == SIG_DFL && before.sa_handler == SIG_DFL;
     raise(SIGTERM);
     bool childless = waitpid(-1, NULL, WNOHANG) < 0;
     pid_t child = fork();
     if (child == 0)
         exit(0);
     waitpid(child, NULL, 0);
-    printf("%d %d [%s]\n", signals, childless, argument);
+    printf("%d %d %d [%s]\n", was_default, signals, childless, argument);
     fflush(stdout);
     MPI_Finalize();
     exit(5);
@@ -249,7 +283,8 @@ int main(int argc, char **argv)
                  {"hang", hang},
                  {"no-finalize", no_finalize},
                  {"undisturbed", undisturbed},
-                 {"thread-race", thread_race}};
+                 {"thread-race", thread_race},
+                 {"farewell", farewell}};
     int level = argc > 1 && strstr(argv[1], "thread") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
     MPI_Init_thread(&argc, &argv, level, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

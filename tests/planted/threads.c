@@ -30,6 +30,7 @@ static void loop(void)
 
 static void tasks(void)
 {
+#pragma omp parallel if (0)
 #pragma omp parallel num_threads(2)
 #pragma omp single
     for (int i = 0; i < 3; i++) {

@@ -1,0 +1,54 @@
+#include "reporter/launcher.h"
+
+#include "base/numbers.h"
+
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_ANCESTORS = 8 };
+
+static char path[64];
+static int errors = -1;
+
+/* Returns its parent, or 0. */
+static pid_t look_at(pid_t process, bool *is_launcher)
+{
+    static const char *const names[] = {"(mpiexec", "(mpirun", "(orterun", "(prterun"};
+    char line[256];
+    snprintf(line, sizeof line, "/proc/%d/stat", process);
+    FILE *file = fopen(line, "re");
+    if (!file)
+        return 0;
+    const char *name_end = fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
+    fclose(file);
+    for (size_t i = 0; i < OFFP_COUNT_OF(names) && name_end; i++)
+        *is_launcher |= strstr(line, names[i]) != NULL;
+    return name_end && strlen(name_end) > strlen(") S ")
+               ? (pid_t)strtol(name_end + strlen(") S "), NULL, 10)
+               : 0;
+}
+
+void offp_launcher_find(pid_t rank)
+{
+    bool is_launcher = false;
+    pid_t process = rank;
+    for (int i = 0; i < MOST_ANCESTORS && process > 1; i++) {
+        pid_t parent = look_at(process, &is_launcher);
+        if (is_launcher) {
+            snprintf(path, sizeof path, "/proc/%d/fd/%d", process, STDERR_FILENO);
+            errors = open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+            return;
+        }
+        process = parent;
+    }
+}
+
+void offp_launcher_succeed(void)
+{
+    if (errors >= 0 && access(path, F_OK) != 0 && fcntl(errors, F_SETFL, O_APPEND) == 0)
+        dup2(errors, STDERR_FILENO);
+}

@@ -1,0 +1,14 @@
+/* A rank's standard error goes through the launcher, which may end before a dying job's report is
+ * written. MPICH's does at a fatal error. The report then goes where the launcher's own went. */
+#ifndef OFFP_REPORTER_LAUNCHER_H
+#define OFFP_REPORTER_LAUNCHER_H
+
+#include <sys/types.h>
+
+/* While the launcher above this rank is there. */
+void offp_launcher_find(pid_t rank);
+
+/* Takes over its standard error, if it has gone. */
+void offp_launcher_succeed(void);
+
+#endif
