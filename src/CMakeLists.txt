@@ -53,15 +53,21 @@ set_target_properties(offpath PROPERTIES
 
 add_executable(offpath-reporter reporter/launcher.c reporter/main.c reporter/spool.c reporter/watch.c)
 target_link_libraries(offpath-reporter PRIVATE offpath-report)
-set_target_properties(offpath-reporter PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/offpath)
 
 add_subdirectory(intercept)
 
-add_executable(offpath-cli
-  cli/info.c cli/main.c cli/options.c cli/program.c cli/report.c cli/run.c)
-target_compile_definitions(offpath-cli PRIVATE OFFP_MPI_LAUNCHER="${MPIEXEC_EXECUTABLE}"
-  OFFP_INTERCEPT_LIBRARY="${bin_to_lib}/$<TARGET_SONAME_FILE_NAME:offpath-mpi>")
-target_link_libraries(offpath-cli PRIVATE offpath-objects offpath-report)
-add_dependencies(offpath-cli offpath-mpi)
+# The command starts every rank, so what needs MPI and the library's own libraries is a program apart.
+add_executable(offpath-info cli/info.c)
+target_link_libraries(offpath-info PRIVATE offpath-objects)
+
+add_executable(offpath-cli cli/main.c cli/options.c cli/program.c cli/report.c cli/run.c)
+target_compile_definitions(offpath-cli PRIVATE OFFP_LIBRARY_DIRECTORY="${bin_to_lib}"
+  OFFP_INTERCEPT_LIBRARY="$<TARGET_SONAME_FILE_NAME:offpath-mpi>")
+target_link_libraries(offpath-cli PRIVATE offpath-report)
+target_link_options(offpath-cli PRIVATE LINKER:--as-needed)
+add_dependencies(offpath-cli offpath-info offpath-mpi)
 set_target_properties(offpath-cli PROPERTIES OUTPUT_NAME offpath)
+set_property(TARGET offpath-cli offpath-info APPEND
+             PROPERTY COMPILE_DEFINITIONS OFFP_MPI_LAUNCHER="${MPIEXEC_EXECUTABLE}")
+set_target_properties(offpath-info offpath-reporter PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/offpath)

@@ -111,6 +111,12 @@ class Languages(ReportCase):
             self.skipTest("mpi4py is built on the other MPI, and is rightly refused")
 
     @NO_SANITIZER
+    def test_without_debug_information_a_site_has_its_function(self):
+        self.output_of(MPICC, PLANTED / "calls.c", "-o", "planted")
+        site = self.measure("./planted", "imbalance")["sites"][0]
+        self.assertEqual((site["function"], site.get("line")), ("imbalance", None))
+
+    @NO_SANITIZER
     def test_a_program_built_on_the_other_mpi(self):
         other = shutil.which("mpicc.mpich" if OPEN_MPI else "mpicc.openmpi")
         if not other:

@@ -5,7 +5,6 @@
 
 enum { OFFP_EXIT_FAILURE = 1, OFFP_EXIT_USAGE = 2 };
 
-int offp_command_info(int argc, char **argv);
 int offp_command_report(int argc, char **argv);
 int offp_command_run(int argc, char **argv);
 

@@ -81,7 +81,7 @@ static void print_settings(void)
     }
 }
 
-int offp_command_info(int argc, char **argv)
+int main(int argc, char **argv)
 {
     if (argc > 1) {
         bool help = strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0;

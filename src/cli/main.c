@@ -1,9 +1,23 @@
+#include "base/io.h"
 #include "base/numbers.h"
 #include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/program.h"
 
+#include <errno.h>
 #include <offpath/status.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
+
+static int run_info(int argc, char **argv)
+{
+    (void)argc;
+    char path[PATH_MAX];
+    if (offp_find_installed("offpath/offpath-info", path) == OFFP_OK && execv(path, argv) != 0)
+        offp_io_failure("run", path, errno);
+    return offp_complain(OFFP_EXIT_FAILURE);
+}
 
 static const struct {
     const char *name, *summary;
@@ -12,7 +26,7 @@ static const struct {
     {"run", "run a program, and show where its time goes", offp_command_run},
     {"report", "render saved reports, show their scaling, or hold one to a baseline",
      offp_command_report},
-    {"info", "show the build, the machine and the settings", offp_command_info},
+    {"info", "show the build, the machine and the settings", run_info},
 };
 
 static void print_usage(FILE *to)

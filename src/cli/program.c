@@ -1,6 +1,8 @@
 #include "cli/program.h"
 
+#include "base/error.h"
 #include "base/io.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <link.h>
@@ -9,6 +11,21 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+offp_status offp_find_self(char path[PATH_MAX])
+{
+    static const char link[] = "/proc/self/exe";
+    return realpath(link, path) ? OFFP_OK : offp_io_failure("find", link, errno);
+}
+
+offp_status offp_find_installed(const char *name, char path[PATH_MAX])
+{
+    char self[PATH_MAX], beside[2 * PATH_MAX];
+    OFFP_TRY(offp_find_self(self));
+    snprintf(beside, sizeof beside, "%.*s" OFFP_LIBRARY_DIRECTORY "/%s",
+             (int)(offp_path_leaf(self) - self), self, name);
+    return realpath(beside, path) ? OFFP_OK : offp_io_failure("find", beside, errno);
+}
 
 static int try_path(const char *path)
 {

@@ -1,9 +1,15 @@
-/* Looks at a program before it is run. */
+/* Finds programs, and looks at them before they are run. */
 #ifndef OFFP_CLI_PROGRAM_H
 #define OFFP_CLI_PROGRAM_H
 
 #include <limits.h>
+#include <offpath/status.h>
 #include <stdbool.h>
+
+offp_status offp_find_self(char path[PATH_MAX]);
+
+/* A file of this installation, below its directory of libraries. */
+offp_status offp_find_installed(const char *name, char path[PATH_MAX]);
 
 /* Finds it on the path; or, as a launcher would, in the working directory. Returns 0, or an errno
  * with this thread's last error set. */

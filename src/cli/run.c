@@ -120,20 +120,10 @@ static offp_status pass_on_reports(const offp_paths *reports)
     return OFFP_OK;
 }
 
-static offp_status find_self(char path[PATH_MAX])
-{
-    return realpath("/proc/self/exe", path) ? OFFP_OK
-                                            : offp_io_failure("find", "/proc/self/exe", errno);
-}
-
 static offp_status preload(void)
 {
-    char self[PATH_MAX], path[PATH_MAX + sizeof OFFP_INTERCEPT_LIBRARY], library[PATH_MAX];
-    OFFP_TRY(find_self(self));
-    snprintf(path, sizeof path, "%.*s" OFFP_INTERCEPT_LIBRARY, (int)(offp_path_leaf(self) - self),
-             self);
-    if (!realpath(path, library))
-        return offp_io_failure("find", path, errno);
+    char library[PATH_MAX];
+    OFFP_TRY(offp_find_installed(OFFP_INTERCEPT_LIBRARY, library));
     /* LD_PRELOAD is split at blanks, and LD_LIBRARY_PATH is not. */
     const char *entry = library;
     if (strchr(library, ':'))
@@ -182,7 +172,7 @@ static offp_status compose(const request *asked, const char *launcher, command *
 {
     wordexp_t first;
     char self[PATH_MAX];
-    OFFP_TRY(find_self(self));
+    OFFP_TRY(offp_find_self(self));
     OFFP_TRY(split_launcher(launcher, &first));
     bool added = true;
     for (size_t i = 0; i < first.we_wordc; i++)

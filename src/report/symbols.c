@@ -7,7 +7,13 @@
 #include <string.h>
 
 typedef struct {
-    bool tried;
+    GElf_Addr begin, size;
+    const char *name;
+} function;
+
+typedef struct {
+    bool tried, listed;
+    OFFP_ARRAY(function) functions;
     Dwfl *session;
     Dwfl_Module *module;
 } opened_module;
@@ -32,14 +38,14 @@ offp_symbols *offp_symbols_open(const offp_profile *profile, offp_report *report
 
 static Dwfl_Module *open_module(opened_module *opened, const char *path)
 {
+    /* The standard search would load an HTTP client, and might ask a server. */
     static const Dwfl_Callbacks callbacks = {.find_elf = dwfl_build_id_find_elf,
-                                             .find_debuginfo = dwfl_standard_find_debuginfo,
+                                             .find_debuginfo = dwfl_build_id_find_debuginfo,
                                              .section_address = dwfl_offline_section_address};
     if (opened->tried)
         return opened->module;
     opened->tried = true;
-    /* With this set, libdw would ask a server for what is not on the disk. */
-    unsetenv("DEBUGINFOD_URLS");
+
     opened->session = dwfl_begin(&callbacks);
     if (!opened->session)
         return NULL;
@@ -112,6 +118,28 @@ static void read_debug_information(offp_report *report, Dwfl_Module *module, Dwa
     row->function = function_in(report, unit, address - bias);
 }
 
+/* libdw's own search decodes the whole table again for each address. */
+static const char *symbol_at(opened_module *opened, GElf_Addr address)
+{
+    int count = opened->listed ? 0 : dwfl_module_getsymtab(opened->module);
+    opened->listed = true;
+    for (int i = 0; i < count; i++) {
+        GElf_Sym symbol;
+        function found;
+        found.name =
+            dwfl_module_getsym_info(opened->module, i, &symbol, &found.begin, NULL, NULL, NULL);
+        if (!found.name || !*found.name || GELF_ST_TYPE(symbol.st_info) != STT_FUNC)
+            continue;
+        found.size = symbol.st_size;
+        if (!OFFP_PUSH(opened->functions, found))
+            break;
+    }
+    for (size_t i = 0; i < opened->functions.count; i++)
+        if (address - opened->functions.items[i].begin < opened->functions.items[i].size)
+            return opened->functions.items[i].name;
+    return NULL;
+}
+
 void offp_symbols_describe(offp_symbols *symbols, const offp_place *place, offp_call_row *row)
 {
     row->call = symbols ? offp_report_text(symbols->report, "%s", place->call) : "";
@@ -130,18 +158,16 @@ void offp_symbols_describe(offp_symbols *symbols, const offp_place *place, offp_
     if (!module)
         return;
     read_debug_information(symbols->report, module, place->offset - 1, row);
-    GElf_Off into;
-    GElf_Sym symbol;
-    const char *name = row->function ? NULL
-                                     : dwfl_module_addrinfo(module, place->offset - 1, &into,
-                                                            &symbol, NULL, NULL, NULL);
-    if (name && *name && into < symbol.st_size)
+    const char *name = row->function ? NULL : symbol_at(&symbols->modules[at], place->offset - 1);
+    if (name)
         row->function = readable_name(symbols->report, name);
 }
 
 void offp_symbols_close(offp_symbols *symbols)
 {
-    for (size_t i = 0; symbols && i < symbols->profile->modules.count; i++)
+    for (size_t i = 0; symbols && i < symbols->profile->modules.count; i++) {
         dwfl_end(symbols->modules[i].session);
+        free(symbols->modules[i].functions.items);
+    }
     free(symbols);
 }
