@@ -19,7 +19,7 @@ target_link_libraries(offpath-meter PUBLIC offpath-base)
 add_library(offpath-report STATIC
   report/advice.c report/baseline.c report/build.c report/calls.c report/charts.c report/columns.c
   report/csv.c report/files.c report/html.c report/json.c report/page.c report/phrases.c report/read.c
-  report/report.c report/scaling.c report/symbols.c report/text.c)
+  report/report.c report/scaling.c report/symbols.c report/text.c report/warnings.c)
 target_link_libraries(offpath-report
   PUBLIC offpath-meter PkgConfig::jansson PkgConfig::dw ${CMAKE_DL_LIBS})
 

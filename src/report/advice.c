@@ -10,13 +10,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Of the elapsed time. */
-static const double WORTH_A_WORD = 0.03, CONTENDED = 0.2;
-static const double SHORTEST_STARVATION = 0.05, NEARLY = 0.9;
+static const double WORTH_A_WORD = 0.03; /* of the elapsed time */
+static const double NEARLY = 0.9;        /* as busy as the busiest rank */
+enum { LATENCY_BOUND = 4096 };           /* bytes up to which a call's size hardly matters */
 
 /* A message is small up to here, and repeated from this many to the same rank. Of such a call, this
  * much can be latency rather than a late partner; matching once saves about half of that. */
-enum { SMALL_MESSAGE = 64 * 1024, REPEATS = 100, LATENCY_BOUND = 4096 };
+enum { SMALL_MESSAGE = 64 * 1024, REPEATS = 100 };
 static const double LONGEST_LATENCY = 20e-6, SAVED_BY_MATCHING = 0.5;
 
 typedef struct {
@@ -63,9 +63,14 @@ static double time_at(const offp_call_row *site)
 static const offp_call_row *find_worst(const findings *from, double (*cost)(const offp_call_row *))
 {
     const offp_call_row *worst = NULL;
-    for (size_t i = 0; i < from->report->sites.count; i++)
-        if (cost(&from->report->sites.items[i]) > (worst ? cost(worst) : 0))
+    double most = 0;
+    for (size_t i = 0; i < from->report->sites.count; i++) {
+        double own = cost(&from->report->sites.items[i]);
+        if (own > most) {
+            most = own;
             worst = &from->report->sites.items[i];
+        }
+    }
     return worst;
 }
 
@@ -223,54 +228,6 @@ static void advise_on_threads(const findings *from)
                losses[i].remedy);
 }
 
-/* The machine with the most threads to a core. With OFFPATH_NODE_SIZE it has several nodes. */
-static offp_profile_node most_crowded(const offp_profile *profile)
-{
-    offp_profile_node worst = {0}, machine = {0};
-    const offp_profile_node *nodes = profile->nodes.items;
-    for (size_t i = 0; i < profile->nodes.count; i++) {
-        if (i > 0 && strcmp(nodes[i].host, machine.host) == 0) {
-            machine.threads += nodes[i].threads;
-            CPU_OR(&machine.cpus, &machine.cpus, &nodes[i].cpus);
-        } else {
-            machine = nodes[i];
-        }
-        bool whole = i + 1 == profile->nodes.count || strcmp(nodes[i + 1].host, machine.host) != 0;
-        if (whole && (int64_t)machine.threads * CPU_COUNT(&worst.cpus) >=
-                         (int64_t)worst.threads * CPU_COUNT(&machine.cpus))
-            worst = machine;
-    }
-    return worst;
-}
-
-static void warn_of_contention(const findings *from)
-{
-    offp_profile_node machine = most_crowded(from->profile);
-    const offp_profile_rank *starved = from->profile->ranks.items;
-    for (size_t i = 0; i < from->profile->ranks.count; i++)
-        if (from->profile->ranks.items[i].without_core > starved->without_core)
-            starved = &from->profile->ranks.items[i];
-
-    int cores = CPU_COUNT(&machine.cpus);
-    double share = fmin(starved->without_core / from->run->elapsed, 1);
-    const char *cause;
-    if (cores > 0 && machine.threads > cores)
-        cause = offp_report_text(from->report, "%s share %s on %s",
-                                 offp_say_many(machine.threads, "busy thread").text,
-                                 offp_say_many(cores, "core").text, machine.host);
-    else if (share > CONTENDED && starved->without_core > SHORTEST_STARVATION)
-        cause = offp_report_text(from->report, "Rank %d had no core for %s of the run",
-                                 starved->rank, offp_say_share(share).text);
-    else
-        return;
-    const char *warning =
-        offp_report_text(from->report,
-                         "%s, so the figures show contention for cores, not the program. Run fewer "
-                         "ranks or threads, or bind them to more cores.",
-                         cause);
-    OFFP_REPORT_ADD(from->report, warnings, warning);
-}
-
 static int compare_stakes(const void *a, const void *b)
 {
     const offp_advice_row *first = a, *second = b;
@@ -293,7 +250,6 @@ void offp_report_add_advice(const offp_profile *profile, offp_report *report)
     advise_on_waiting(&from, advise_on_small_messages(&from) + advise_on_files(&from));
     advise_on_transfer(&from);
     advise_on_threads(&from);
-    warn_of_contention(&from);
     if (report->advice.count > 0)
         qsort(report->advice.items, report->advice.count, sizeof(offp_advice_row), compare_stakes);
 }

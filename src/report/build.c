@@ -181,28 +181,6 @@ static void add_timeline(const offp_profile *profile, offp_report *report)
     }
 }
 
-static void add_warnings(const offp_briefing *job, const offp_profile *profile, offp_report *report)
-{
-    int64_t missing = report->ranks - (int64_t)profile->ranks.count;
-    if (missing > 0) {
-        const char *warning =
-            offp_report_text(report, "The figures leave out %s, of which nothing is known.",
-                             offp_say_many(missing, "rank").text);
-        OFFP_REPORT_ADD(report, warnings, warning);
-    }
-    if (!job->uses_mpi)
-        OFFP_REPORT_ADD(
-            report, warnings,
-            "The program did not call MPI_Init, so this is one process from its start to its end.");
-    if (profile->whole.sites_overflowed)
-        OFFP_REPORT_ADD(
-            report, warnings,
-            "A rank had more than 3400 call sites; the later ones are listed by their call alone.");
-    if (profile->whole.regions_overflowed)
-        OFFP_REPORT_ADD(report, warnings,
-                        "A rank reached the limit of 1024 regions; later ones are missing.");
-}
-
 offp_status offp_report_build(const offp_briefing *job, const offp_profile *profile,
                               offp_report *report)
 {
@@ -226,7 +204,7 @@ offp_status offp_report_build(const offp_briefing *job, const offp_profile *prof
     add_timeline(profile, report);
     offp_report_add_calls(profile, symbols, report);
     offp_symbols_close(symbols);
-    add_warnings(job, profile, report);
+    offp_report_add_warnings(job, profile, report);
     if (!report->short_of_memory)
         offp_report_add_advice(profile, report);
     return report->short_of_memory ? OFFP_FAIL_NOMEM() : OFFP_OK;
