@@ -74,7 +74,7 @@ static long constructs(void)
 #pragma omp parallel num_threads(2)
 #pragma omp single
 #pragma omp taskloop grainsize(7) reduction(+ : sum)
-    for (unsigned long i = 0; i < 100; i++) {
+    for (unsigned long i = 0; i < 100; i++) { /* NOLINT(clang-diagnostic-sign-conversion) */
 #pragma omp parallel num_threads(1)
         sum += (long)i;
     }
