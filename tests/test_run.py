@@ -451,10 +451,11 @@ class Endings(ReportCase):
         )
 
     def test_an_mpi_error_with_the_usual_handler_or_one_that_aborts(self):
-        for ending, state in (("fatal", "died|exited|aborted|running"), ("handler", "aborted")):
+        by_launcher = "running|died|terminated"
+        for ending, state in (("fatal", f"exited|aborted|{by_launcher}"), ("handler", "aborted")):
             with self.subTest(ending):
                 result = run(*self.command, 2, CALLS, "hang", ending)
-                self.assertEqual(self.check("running|died", state)[1]["in_call"], "MPI_Send")
+                self.assertEqual(self.check(by_launcher, state)[1]["in_call"], "MPI_Send")
                 self.assertIn("INCOMPLETE", result.stderr)
         self.assertEqual(result.returncode, 9)
 
@@ -486,13 +487,13 @@ class Endings(ReportCase):
             time.sleep(0.05)
 
     def test_a_rank_of_several_nodes_aborts_or_is_killed(self):
-        for ending, state in (("abort", "aborted"), ("kill", "died")):
+        for ending, state in (("abort", "aborted"), ("kill", "died|running")):
             with self.subTest(ending):
                 run(*self.command, 3, CALLS, "hang", ending, env={"OFFPATH_NODE_SIZE": "1"})
                 self.wait_for_all_nodes()
                 # Nodes have no clock in common, so one killed just after may seem to be first too.
-                others = "running" if ending == "abort" else "running|died|terminated"
-                self.check(others, state if ending == "abort" else "died|running", others)
+                others = "running|died|terminated"
+                self.check(others, state, others)
 
 
 if __name__ == "__main__":

@@ -96,9 +96,10 @@ static offp_profile_rank first_to_end(const offp_profile *profile)
 static bool is_casualty(const offp_profile_rank *rank, const offp_profile_rank *first)
 {
     static const double AT_ONCE = 0.01;
-    return rank->fate == OFFP_FATE_TERMINATED
-               ? first->fate != OFFP_FATE_TERMINATED
-               : rank->fate == OFFP_FATE_DIED && rank->elapsed > first->elapsed + AT_ONCE;
+    if (rank->fate != OFFP_FATE_TERMINATED && rank->fate != OFFP_FATE_DIED)
+        return false;
+    return rank->fate != first->fate ||
+           (rank->fate == OFFP_FATE_DIED && rank->elapsed > first->elapsed + AT_ONCE);
 }
 
 static void add_standing(const offp_profile_rank *rank, named_place named,
