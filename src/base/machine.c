@@ -1,6 +1,7 @@
 #include "base/machine.h"
 
 #include "base/numbers.h"
+#include "base/text.h"
 
 #include <hwloc.h>
 #include <limits.h>
@@ -154,10 +155,7 @@ int64_t offp_machine_spare_memory(void)
 
 const char *offp_format_size(double bytes, char text[OFFP_SIZE_TEXT])
 {
-    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    size_t unit = 0;
-    for (; bytes >= 1024 && unit + 1 < OFFP_COUNT_OF(units); unit++)
-        bytes /= 1024;
-    snprintf(text, OFFP_SIZE_TEXT, "%.4g %s", bytes, units[unit]);
+    const char *unit = offp_scale_size(&bytes);
+    snprintf(text, OFFP_SIZE_TEXT, "%.4g %s", bytes, unit);
     return text;
 }

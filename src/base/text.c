@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include "base/numbers.h"
+
 #include <string.h>
 #include <strings.h>
 
@@ -49,6 +51,22 @@ bool offp_text_ends_with(const char *text, size_t length, const char *ending)
 {
     size_t tail = strlen(ending);
     return length >= tail && strncasecmp(text + length - tail, ending, tail) == 0;
+}
+
+void offp_text_keep_headline(char *text)
+{
+    text[strcspn(text, ",\n")] = '\0';
+    for (char *tab; (tab = strchr(text, '\t'));)
+        *tab = ' ';
+}
+
+const char *offp_scale_size(double *bytes)
+{
+    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    size_t unit = 0;
+    for (; *bytes >= 1024 && unit + 1 < OFFP_COUNT_OF(units); unit++)
+        *bytes /= 1024;
+    return units[unit];
 }
 
 const char *offp_path_leaf(const char *path)

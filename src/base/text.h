@@ -19,6 +19,13 @@ bool offp_text_copy(char *to, size_t size, const char *text);
 /* Without regard to case. */
 bool offp_text_ends_with(const char *text, size_t length, const char *ending);
 
+/* Cuts it at its first comma or line end, with blanks for tabs: an MPI's name from its version
+ * text. */
+void offp_text_keep_headline(char *text);
+
+/* Divides a size down to below 1024, and returns its unit. */
+const char *offp_scale_size(double *bytes);
+
 /* What follows the last slash. */
 const char *offp_path_leaf(const char *path);
 

@@ -1,6 +1,7 @@
 /* offpath info: what this build can do on this machine. It does not start MPI. */
 #include "base/machine.h"
 #include "base/settings.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "device/device.h"
 #include "transport/transport.h"
@@ -15,9 +16,7 @@ static void print_build(void)
     char library[MPI_MAX_LIBRARY_VERSION_STRING];
     int length;
     MPI_Get_library_version(library, &length);
-    library[strcspn(library, ",\n")] = '\0';
-    for (char *tab; (tab = strchr(library, '\t'));)
-        *tab = ' ';
+    offp_text_keep_headline(library);
     printf("Offpath %s\n", offp_version());
     printf("  %-10s %s (MPI %d.%d)\n", "MPI", library, MPI_VERSION, MPI_SUBVERSION);
     printf("  %-10s %s\n", "launcher", OFFP_MPI_LAUNCHER);

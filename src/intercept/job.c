@@ -24,9 +24,7 @@ static void name_mpi(offp_briefing *briefing)
     static char text[MPI_MAX_LIBRARY_VERSION_STRING];
     int length;
     offp_mpi_real.Get_library_version(text, &length);
-    text[strcspn(text, ",\n")] = '\0';
-    for (char *tab; (tab = strchr(text, '\t'));)
-        *tab = ' ';
+    offp_text_keep_headline(text);
     offp_text_copy(briefing->mpi, sizeof briefing->mpi, text);
 }
 

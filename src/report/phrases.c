@@ -68,13 +68,10 @@ offp_word offp_say_count(int64_t count)
 
 offp_word offp_say_bytes(double bytes)
 {
-    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
-    if (!(bytes >= 0))
-        return word("-");
-    size_t unit = 0;
-    for (; bytes >= 1024 && unit + 1 < OFFP_COUNT_OF(units); unit++)
-        bytes /= 1024;
-    return word("%.*f %s", bytes < 10 && unit > 0, bytes, units[unit]);
+    if (!(bytes >= 1024))
+        return bytes >= 0 ? word("%.0f B", bytes) : word("-");
+    const char *unit = offp_scale_size(&bytes);
+    return word("%.*f %s", bytes < 10, bytes, unit);
 }
 
 offp_word offp_say_many(int64_t count, const char *noun)
