@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.20)
 project(offpath VERSION 0.1.0 LANGUAGES C
-        DESCRIPTION "Efficiency reports, pre-matched messages, halos and stencil sweeps on stock MPI")
+        DESCRIPTION "Efficiency reports, pre-matched messages, halos, sweeps and checkpoints on stock MPI")
 
 set(top_level OFF)
 if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
@@ -13,6 +13,7 @@ endif()
 option(OFFPATH_BUILD_EXAMPLES "Build the examples" ${top_level})
 option(OFFPATH_BUILD_BENCHMARKS "Build the benchmarks (needs OpenMP)" OFF)
 option(OFFPATH_BUILD_TESTS "Build the tests (needs cmocka, and Python with NumPy)" OFF)
+option(OFFPATH_WITH_PMEM2 "Use libpmem2 for persistent memory, if it is there" ON)
 option(OFFPATH_WERROR "Treat warnings as errors" OFF)
 set(OFFPATH_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -42,6 +43,11 @@ pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2)
 pkg_check_modules(png REQUIRED IMPORTED_TARGET libpng>=1.6.21)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson>=2.11)
 pkg_check_modules(dw REQUIRED IMPORTED_TARGET libdw)
+pkg_check_modules(xxhash REQUIRED libxxhash>=0.8)
+pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
+if(OFFPATH_WITH_PMEM2)
+  pkg_check_modules(pmem2 IMPORTED_TARGET libpmem2)
+endif()
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 # The build tree has the installed one's shape, so that the command finds the interception library.

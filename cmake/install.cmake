@@ -2,7 +2,7 @@ include(CMakePackageConfigHelpers)
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/offpath)
 
 install(TARGETS offpath offpath-mpi EXPORT offpath)
-install(TARGETS offpath-info offpath-reporter DESTINATION ${CMAKE_INSTALL_LIBDIR}/offpath)
+install(TARGETS offpath-ckpt offpath-info offpath-reporter DESTINATION ${CMAKE_INSTALL_LIBDIR}/offpath)
 install(TARGETS offpath-cli offpath-heat)
 install(DIRECTORY include/ TYPE INCLUDE)
 install(EXPORT offpath NAMESPACE offpath:: FILE offpathTargets.cmake

@@ -1,9 +1,10 @@
-/* Offpath: pre-matched messages, halos and stencil sweeps on top of stock MPI.
+/* Offpath: pre-matched messages, halos, stencil sweeps and checkpoints on top of stock MPI.
  *
  * Rules that hold for every function:
  *  - It never aborts. It returns a status, and offp_last_error() says what went wrong.
  *  - A collective call fails on all ranks or on none, time-outs and dead peers aside; and
- *    so is a call that is given no communicator, grid or field through which to tell the others.
+ *    so is a call that is given no communicator, grid, field or checkpoint through which to tell
+ * the others.
  *  - One thread at a time uses an object. A call counts as an MPI call for MPI's thread level.
  *  - Freeing accepts NULL. Freeing what is in use, or after MPI_Finalize, is OFFP_ERR_STATE.
  *  - In a description (offp_*_desc), set `size` to its sizeof; a member left zero takes its
@@ -12,6 +13,7 @@
 #ifndef OFFPATH_H
 #define OFFPATH_H
 
+#include <offpath/ckpt.h>
 #include <offpath/collective.h>
 #include <offpath/comm.h>
 #include <offpath/file.h>

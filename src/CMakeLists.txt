@@ -4,12 +4,31 @@ check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE LANGUAGES 
 
 # What needs no MPI comes in archives, from which each library and program takes its part.
 add_library(offpath-base STATIC
-  base/array.c base/bell.c base/copier.c base/cursor.c base/desc.c base/draft.c base/error.c base/heap.c
-  base/io.c base/layout.c base/machine.c base/progress.c base/settings.c base/team.c base/text.c
-  base/thread.c base/wait.c)
+  base/array.c base/bell.c base/copier.c base/cursor.c base/desc.c base/directory.c base/draft.c
+  base/error.c base/heap.c base/io.c base/layout.c base/machine.c base/parse.c base/progress.c
+  base/setting_table.c base/settings.c base/team.c base/text.c base/thread.c base/traffic.c base/wait.c)
 target_include_directories(offpath-base PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_compile_definitions(offpath-base PRIVATE OFFP_VERSION="${PROJECT_VERSION}")
 target_link_libraries(offpath-base PUBLIC Threads::Threads PkgConfig::hwloc m)
+
+add_library(offpath-tier STATIC
+  tier/file.c tier/lock.c tier/medium.c tier/place.c tier/pmem.c tier/record.c tier/slot.c tier/sum.c
+  tier/sum_kernel.c)
+target_include_directories(offpath-tier SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
+target_link_libraries(offpath-tier PUBLIC offpath-base)
+if(OFFPATH_WITH_PMEM2 AND pmem2_FOUND)
+  target_compile_definitions(offpath-tier PUBLIC OFFP_HAVE_PMEM2)
+  target_link_libraries(offpath-tier PUBLIC PkgConfig::pmem2)
+endif()
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_library(offpath-sum-avx2 OBJECT tier/sum_kernel.c)
+  target_compile_definitions(offpath-sum-avx2 PRIVATE KERNEL_NAME=offp_sum_kernel_avx2)
+  target_compile_options(offpath-sum-avx2 PRIVATE -mavx2 -mtune=skylake)
+  target_include_directories(offpath-sum-avx2 SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
+  target_link_libraries(offpath-sum-avx2 PRIVATE offpath-base)
+  target_compile_definitions(offpath-tier PUBLIC OFFP_HAVE_AVX2)
+  target_sources(offpath-tier PRIVATE $<TARGET_OBJECTS:offpath-sum-avx2>)
+endif()
 
 add_library(offpath-meter STATIC
   meter/ledger.c meter/metrics.c meter/profile.c meter/protocol.c meter/regions.c meter/sites.c
@@ -26,18 +45,23 @@ target_link_libraries(offpath-report
 # The library's objects, which the command and the unit tests also link, for what is not public.
 add_library(offpath-objects OBJECT
   device/allocation.c device/device.c device/inline.c device/thread.c
-  comm/agree.c comm/comm.c comm/datatype.c comm/mailbox.c comm/node.c comm/number.c
-  comm/operation.c comm/runtime.c
+  comm/agree.c comm/comm.c comm/courier.c comm/datatype.c comm/hints.c comm/mailbox.c comm/node.c
+  comm/number.c comm/operation.c comm/runtime.c
   transport/mpi.c transport/shm.c transport/shm_direct.c transport/shm_ring.c transport/shm_view.c
   transport/transport.c
   queue/allreduce.c queue/check.c queue/match.c queue/matcher.c queue/memory.c queue/plan.c
   queue/queue.c queue/request.c queue/run.c queue/stall.c
   region/region.c
-  grid/exchange.c grid/field.c grid/file_read.c grid/file_write.c grid/fill.c grid/grid.c
-  grid/halo.c grid/index_halo.c grid/npy_data.c grid/npy_header.c grid/plot.c grid/scalar.c
+  grid/exchange.c grid/field.c grid/file_read.c grid/file_write.c grid/fill.c grid/frame.c
+  grid/grid.c grid/halo.c grid/index_halo.c grid/npy_data.c grid/npy_header.c grid/plot.c grid/scalar.c
   grid/slice.c grid/split.c grid/storage.c grid/sweep.c grid/sweep_images.c grid/sweep_passes.c
-  grid/sweep_tuning.c grid/vti.c)
-target_link_libraries(offpath-objects PUBLIC offpath-meter MPI::MPI_C PkgConfig::png)
+  grid/sweep_tuning.c grid/vti.c
+  ckpt/background.c ckpt/bindings.c ckpt/ckpt.c ckpt/drain.c ckpt/due.c ckpt/home.c ckpt/load.c
+  ckpt/locate.c ckpt/manifest.c ckpt/names.c ckpt/part.c ckpt/rebuild.c ckpt/redundancy.c
+  ckpt/restore.c ckpt/save.c ckpt/schedule.c ckpt/shelf.c ckpt/signals.c ckpt/spares.c ckpt/store.c
+  ckpt/stripe.c ckpt/survey.c ckpt/upload.c)
+target_link_libraries(offpath-objects
+  PUBLIC offpath-meter offpath-tier MPI::MPI_C PkgConfig::png PkgConfig::isal)
 
 add_library(offpath SHARED)
 add_library(offpath::offpath ALIAS offpath)
@@ -60,14 +84,19 @@ add_subdirectory(intercept)
 add_executable(offpath-info cli/info.c)
 target_link_libraries(offpath-info PRIVATE offpath-objects)
 
+add_executable(offpath-ckpt
+  cli/ckpt.c cli/ckpt_catalog.c cli/ckpt_export.c cli/ckpt_list.c cli/ckpt_prune.c cli/ckpt_verify.c
+  cli/options.c)
+target_link_libraries(offpath-ckpt PRIVATE offpath-objects offpath-report)
+
 add_executable(offpath-cli cli/main.c cli/options.c cli/program.c cli/report.c cli/run.c)
 target_compile_definitions(offpath-cli PRIVATE OFFP_LIBRARY_DIRECTORY="${bin_to_lib}"
   OFFP_INTERCEPT_LIBRARY="$<TARGET_SONAME_FILE_NAME:offpath-mpi>")
 target_link_libraries(offpath-cli PRIVATE offpath-report)
 target_link_options(offpath-cli PRIVATE LINKER:--as-needed)
-add_dependencies(offpath-cli offpath-info offpath-mpi)
+add_dependencies(offpath-cli offpath-ckpt offpath-info offpath-mpi)
 set_target_properties(offpath-cli PROPERTIES OUTPUT_NAME offpath)
 set_property(TARGET offpath-cli offpath-info APPEND
              PROPERTY COMPILE_DEFINITIONS OFFP_MPI_LAUNCHER="${MPIEXEC_EXECUTABLE}")
-set_target_properties(offpath-info offpath-reporter PROPERTIES
+set_target_properties(offpath-ckpt offpath-info offpath-reporter PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/offpath)

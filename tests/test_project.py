@@ -9,8 +9,8 @@ from support import BUILD, LAUNCHER, SANITIZED, SOURCE, Case, run
 
 # A directory of src/ includes only itself and those with a lower number.
 LAYERS = {"base": 0, "comm": 1, "device": 1, "meter": 1, "transport": 2, "report": 2, "queue": 3}
-LAYERS |= {"grid": 4, "region": 4, "cli": 5, "intercept": 5, "reporter": 5}
-WITHOUT_MPI = {"base", "device", "meter", "report", "reporter"}
+LAYERS |= {"tier": 1, "grid": 4, "region": 4, "ckpt": 5, "cli": 6, "intercept": 6, "reporter": 6}
+WITHOUT_MPI = {"base", "device", "meter", "report", "reporter", "tier"}
 OFFPATH = BUILD / "bin" / "offpath"
 
 

@@ -16,5 +16,5 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   heat_add_vector_kernel(heat-solver avx512 8 -mavx512f -mtune=skylake-avx512)
 endif()
 
-add_executable(offpath-heat main.c options.c progress.c)
+add_executable(offpath-heat checkpoint.c main.c options.c progress.c)
 target_link_libraries(offpath-heat PRIVATE heat-solver)

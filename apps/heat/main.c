@@ -1,6 +1,6 @@
 /* offpath-heat: an ordinary MPI program on Offpath's public interface. */
+#include "checkpoint.h"
 #include "progress.h"
-#include "solver.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -10,8 +10,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { EXIT_USAGE = 2, TOLERANCE_INTERVAL = 100, FIRST_BATCH = 16 };
-static const double SECONDS_A_BATCH = 0.5;
+enum { EXIT_USAGE = 2, EXIT_OUT_OF_TIME = 3, TOLERANCE_INTERVAL = 100, FIRST_BATCH = 16 };
+static const double SECONDS_A_BATCH = 0.25;
 
 /* Sums of six values must not overflow. */
 static const double LARGEST_VALUE = DBL_MAX / 8;
@@ -21,10 +21,10 @@ typedef struct {
     heat_options options;
     offp_comm *comm;
     heat_solver solver;
-    double seconds;     /* spent stepping */
-    double change;      /* at the last test of the tolerance; negative before */
-    double best_change; /* at best_step, when it last fell noticeably */
-    int64_t best_step;
+    double seconds; /* spent stepping */
+    heat_convergence convergence;
+    heat_checkpoint checkpoint;
+    bool has_lost_a_save, is_out_of_time;
 } job;
 
 /* Every rank fails alike, so rank 0 speaks for all. Returns false. */
@@ -108,6 +108,28 @@ static bool set_up(job *run)
            refuse(run, "not enough memory");
 }
 
+static bool resume(job *run)
+{
+    const heat_options *options = &run->options;
+    const char *objection;
+    if (!succeeded(run, heat_checkpoint_resume(&run->checkpoint, run->comm, options, &run->solver,
+                                               &run->convergence, &objection)))
+        return false;
+    int64_t step = run->solver.step;
+    if (objection)
+        return refuse(run, "the checkpoint \"%s\" is of a run with %s; give this one another name",
+                      options->checkpoint, objection);
+    if (step > options->steps)
+        return refuse(run,
+                      "the checkpoint \"%s\" is at step %" PRId64 ", past step %" PRId64
+                      "; raise --steps, or take an earlier one with OFFPATH_CKPT_STEP",
+                      options->checkpoint, step, options->steps);
+    /* An unbroken run would not have looked at the change here. */
+    if (options->tolerance == 0 || (step % TOLERANCE_INTERVAL != 0 && step != options->steps))
+        run->convergence.change = -1;
+    return true;
+}
+
 static void describe(const job *run)
 {
     const heat_options *options = &run->options;
@@ -121,12 +143,14 @@ static void describe(const job *run)
     printf("kernel    %s, %d step%s a pass, tiles of %" PRId64 " x %" PRId64 " x %" PRId64 "\n",
            options->kernel->name, tuning.steps_per_pass, tuning.steps_per_pass == 1 ? "" : "s",
            tuning.tile[0], tuning.tile[1], tuning.tile[2]);
+    if (run->checkpoint.ckpt && run->checkpoint.saved_step >= 0)
+        printf("resumed   from step %" PRId64 "\n", run->solver.step);
     fflush(stdout);
 }
 
 static bool has_converged(const job *run)
 {
-    return run->change >= 0 && run->change <= run->options.tolerance;
+    return run->convergence.change >= 0 && run->convergence.change <= run->options.tolerance;
 }
 
 /* In this many steps even the longest wave dies down. What is left then is rounding, or the
@@ -137,28 +161,55 @@ static bool has_stalled(const job *run)
     double longest = 1 + fmax((double)size[0], fmax((double)size[1], (double)size[2]));
     double patience = fmax(2 * longest * longest / run->options.alpha, 10 * TOLERANCE_INTERVAL);
     return run->options.steps == INT64_MAX && !has_converged(run) &&
-           (double)(run->solver.step - run->best_step) > patience;
+           (double)(run->solver.step - run->convergence.best_step) > patience;
 }
 
 static void measure_change(job *run)
 {
-    run->change = largest_of_all(heat_solver_last_change(&run->solver));
-    if (run->best_step == 0 || run->change < 0.99 * run->best_change) {
-        run->best_change = run->change;
-        run->best_step = run->solver.step;
+    run->convergence.change = largest_of_all(heat_solver_last_change(&run->solver));
+    if (run->convergence.best_step == 0 ||
+        run->convergence.change < 0.99 * run->convergence.best_change) {
+        run->convergence.best_change = run->convergence.change;
+        run->convergence.best_step = run->solver.step;
     }
 }
 
-/* Steps until the next look at the tolerance or the progress line; the same on all ranks. */
+static int64_t up_to_multiple(int64_t step, int64_t batch, int64_t interval)
+{
+    return interval > 0 && batch > interval - step % interval ? interval - step % interval : batch;
+}
+
+/* Steps until the next look at the tolerance, the checkpoint or the progress line; the same on all
+ * ranks. */
 static int64_t next_batch(const job *run, bool watched)
 {
-    int64_t done = run->solver.step, batch = run->options.steps - done;
-    if (run->options.tolerance > 0 && batch > TOLERANCE_INTERVAL - done % TOLERANCE_INTERVAL)
-        batch = TOLERANCE_INTERVAL - done % TOLERANCE_INTERVAL;
-    if (!watched)
+    const heat_options *options = &run->options;
+    int64_t step = run->solver.step, done = step - run->solver.first_step;
+    int64_t batch = up_to_multiple(step, options->steps - step, options->checkpoint_every);
+    batch = up_to_multiple(step, batch, options->tolerance > 0 ? TOLERANCE_INTERVAL : 0);
+    if (!watched && !options->checkpoint)
         return batch;
     double in_time = done > 0 ? largest_of_all(SECONDS_A_BATCH * (double)done / run->seconds) : 0;
     return (int64_t)fmin((double)batch, fmax(in_time, FIRST_BATCH));
+}
+
+static bool is_finished(const job *run)
+{
+    return run->solver.step >= run->options.steps || has_converged(run) || has_stalled(run);
+}
+
+/* A checkpoint that fails does not end the run, but shows in its exit status. */
+static void save_if_due(job *run)
+{
+    offp_ckpt_reason reason;
+    int64_t every = run->options.checkpoint_every;
+    run->has_lost_a_save |= !succeeded(run, offp_ckpt_due(run->checkpoint.ckpt, &reason));
+    if (reason != OFFP_CKPT_NOT_DUE || is_finished(run) ||
+        (every > 0 && run->solver.step % every == 0))
+        run->has_lost_a_save |=
+            !succeeded(run, heat_checkpoint_save(&run->checkpoint, &run->solver));
+    run->is_out_of_time = reason == OFFP_CKPT_TIME_LIMIT && !is_finished(run) &&
+                          run->checkpoint.saved_step == run->solver.step;
 }
 
 static bool solve(job *run)
@@ -167,15 +218,17 @@ static bool solve(job *run)
     bool shows = run->rank == 0 && heat_progress_is_watched(), watched = largest_of_all(shows) > 0;
     offp_status status = OFFP_OK;
     double began = MPI_Wtime(), shown_at = 0;
-    while (status == OFFP_OK && solver->step < run->options.steps && !has_converged(run) &&
-           !has_stalled(run)) {
+    while (status == OFFP_OK && !is_finished(run) && !run->is_out_of_time) {
         status = heat_solver_advance(solver, next_batch(run, watched));
         if (status == OFFP_OK && run->options.tolerance > 0 &&
             (solver->step % TOLERANCE_INTERVAL == 0 || solver->step == run->options.steps))
             measure_change(run);
+        if (status == OFFP_OK && run->checkpoint.ckpt)
+            save_if_due(run);
         run->seconds = MPI_Wtime() - began;
-        if (shows && status == OFFP_OK && run->seconds - shown_at > SECONDS_A_BATCH / 4) {
-            heat_progress_show(solver->step, run->options.steps, run->seconds, run->change);
+        if (shows && status == OFFP_OK && run->seconds - shown_at > SECONDS_A_BATCH / 2) {
+            heat_progress_show(solver->first_step, solver->step, run->options.steps, run->seconds,
+                               run->convergence.change);
             shown_at = run->seconds;
         }
     }
@@ -190,12 +243,16 @@ static bool solve(job *run)
 static void report_steps(const job *run)
 {
     const int64_t *size = run->options.size;
-    double updates = (double)size[0] * (double)size[1] * (double)size[2] * (double)run->solver.step;
-    printf("steps     %" PRId64 " in %.3f s\n", run->solver.step, run->seconds);
+    int64_t steps = run->solver.step - run->solver.first_step;
+    double updates = (double)size[0] * (double)size[1] * (double)size[2] * (double)steps;
+    printf("steps     %" PRId64 " in %.3f s", steps, run->seconds);
+    if (run->solver.first_step > 0)
+        printf(", up to step %" PRId64, run->solver.step);
+    putchar('\n');
     if (updates > 0)
         printf("rate      %.0f million cell updates/s\n", updates / run->seconds / 1e6);
-    if (run->change >= 0)
-        printf("change    %.3e in the last step: %s the tolerance\n", run->change,
+    if (run->convergence.change >= 0)
+        printf("change    %.3e in the last step: %s the tolerance\n", run->convergence.change,
                has_converged(run) ? "within" : "still above");
 }
 
@@ -217,7 +274,7 @@ static bool check_against_waves(const job *run)
 
 static bool run_job(job *run)
 {
-    if (!set_up(run))
+    if (!set_up(run) || (run->options.checkpoint && !resume(run)))
         return false;
     if (run->rank == 0)
         describe(run);
@@ -225,6 +282,11 @@ static bool run_job(job *run)
         return false;
     if (run->rank == 0)
         report_steps(run);
+    if (run->is_out_of_time && run->rank == 0)
+        printf("stopped   for the time limit; run it again to go on from step %" PRId64 "\n",
+               run->solver.step);
+    if (run->is_out_of_time)
+        return true;
     if (!run->options.init && !check_against_waves(run))
         return false;
     for (int i = 0; i < run->options.output_count; i++) {
@@ -238,12 +300,12 @@ static bool run_job(job *run)
            refuse(
                run,
                "the change has stopped falling at %.3e; use a larger tolerance or a smaller alpha",
-               run->change);
+               run->convergence.change);
 }
 
 int main(int argc, char **argv)
 {
-    job run = {.change = -1};
+    job run = {.convergence.change = -1};
     char message[HEAT_MESSAGE_MAX] = "the options do not suit every rank's processor";
     bool parsed = heat_options_parse(argc, argv, &run.options, message);
     /* The thread queue can then hand its exchanges to MPI while the sweep computes. */
@@ -266,6 +328,10 @@ int main(int argc, char **argv)
         exit_status = EXIT_FAILURE;
     }
     fflush(stdout);
+    if (!succeeded(&run, offp_ckpt_close(run.checkpoint.ckpt)) || run.has_lost_a_save)
+        exit_status = EXIT_FAILURE;
+    else if (run.is_out_of_time)
+        exit_status = EXIT_OUT_OF_TIME;
     heat_solver_close(&run.solver);
     offp_comm_free(run.comm);
     MPI_Finalize();

@@ -21,6 +21,9 @@ const char heat_usage[] =
     "  --alpha B            from 0 to 1/6 (default 0.125)\n"
     "  --boundary KIND      periodic (default), or zero: the cells outside the grid are 0\n"
     "  --out FILE           write the result as .npy, .vti or .png; may be repeated\n"
+    "  --checkpoint NAME    save under this name whenever a checkpoint is due, and at the end;\n"
+    "                       when run again, on any number of ranks, go on from there\n"
+    "  --checkpoint-every N also save at every Nth step\n"
     "\n"
     "These change the speed, never the result:\n"
     "  --device NAME        the queue that runs the exchanges: inline (default) or thread\n"
@@ -109,6 +112,8 @@ enum {
     ALPHA,
     BOUNDARY,
     OUT,
+    CHECKPOINT,
+    EVERY,
     DEVICE,
     KERNEL,
     PASS,
@@ -146,6 +151,13 @@ static const char *set(int option, const char *text, heat_options *options)
             return "is one too many; the limit is 64 files";
         options->outputs[options->output_count++] = text;
         return NULL;
+    case CHECKPOINT:
+        options->checkpoint = text;
+        return NULL;
+    case EVERY:
+        return parse_whole(text, 1, 0x1p53, &options->checkpoint_every)
+                   ? NULL
+                   : "is not a whole number from 1 up";
     case DEVICE:
         options->device = text;
         return NULL;
@@ -169,6 +181,8 @@ static bool read_arguments(int argc, char **argv, heat_options *options, char *m
         {"alpha", required_argument, NULL, ALPHA},
         {"boundary", required_argument, NULL, BOUNDARY},
         {"out", required_argument, NULL, OUT},
+        {"checkpoint", required_argument, NULL, CHECKPOINT},
+        {"checkpoint-every", required_argument, NULL, EVERY},
         {"device", required_argument, NULL, DEVICE},
         {"kernel", required_argument, NULL, KERNEL},
         {"steps-per-pass", required_argument, NULL, PASS},
@@ -213,6 +227,10 @@ bool heat_options_parse(int argc, char **argv, heat_options *options,
     if (options->init && options->size[0] > 0) {
         snprintf(message, HEAT_MESSAGE_MAX,
                  "--size and --init exclude each other: the file has a size");
+        return false;
+    }
+    if (options->checkpoint_every > 0 && !options->checkpoint) {
+        snprintf(message, HEAT_MESSAGE_MAX, "--checkpoint-every needs --checkpoint NAME");
         return false;
     }
     if (options->size[0] == 0)

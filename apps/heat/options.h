@@ -15,6 +15,8 @@ typedef struct {
     double tolerance; /* 0: none */
     const char *outputs[HEAT_MOST_OUTPUTS];
     int output_count;
+    const char *checkpoint;   /* NULL: none */
+    int64_t checkpoint_every; /* 0: only when one is due */
     const char *device;
     const heat_kernel *kernel;
     int steps_per_pass;

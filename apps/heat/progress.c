@@ -49,7 +49,7 @@ bool heat_progress_is_watched(void)
     return watched;
 }
 
-void heat_progress_show(int64_t step, int64_t last, double seconds, double change)
+void heat_progress_show(int64_t first, int64_t step, int64_t last, double seconds, double change)
 {
     char line[TEXT_MAX];
     size_t used;
@@ -59,9 +59,9 @@ void heat_progress_show(int64_t step, int64_t last, double seconds, double chang
         double done = (double)step / (double)last;
         char bar[BAR_WIDTH + 1] = "";
         memset(bar, '#', (size_t)(done * BAR_WIDTH));
-        used = (size_t)snprintf(line, sizeof line,
-                                "[%-*s] step %" PRId64 " of %" PRId64 ", %.0f s left", BAR_WIDTH,
-                                bar, step, last, seconds * (1 - done) / done);
+        used = (size_t)snprintf(
+            line, sizeof line, "[%-*s] step %" PRId64 " of %" PRId64 ", %.0f s left", BAR_WIDTH,
+            bar, step, last, seconds * (double)(last - step) / (double)(step - first));
     }
     if (change >= 0)
         snprintf(line + used, sizeof line - used, ", change %.1e", change);

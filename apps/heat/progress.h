@@ -9,7 +9,7 @@
 bool heat_progress_is_watched(void);
 
 /* `last` is INT64_MAX if there is no last step; `change` is negative if it is not known. */
-void heat_progress_show(int64_t step, int64_t last, double seconds, double change);
+void heat_progress_show(int64_t first, int64_t step, int64_t last, double seconds, double change);
 void heat_progress_clear(void);
 
 #endif

@@ -50,7 +50,7 @@ void heat_solver_close(heat_solver *solver)
 
 offp_field *heat_solver_field(const heat_solver *solver)
 {
-    return solver->fields[solver->step % 2];
+    return solver->fields[(solver->step - solver->first_step) % 2];
 }
 
 offp_block heat_solver_block(const heat_solver *solver)
@@ -63,7 +63,7 @@ offp_block heat_solver_block(const heat_solver *solver)
 double heat_solver_last_change(const heat_solver *solver)
 {
     offp_block now = heat_solver_block(solver), before;
-    offp_field_block(solver->fields[(solver->step + 1) % 2], &before);
+    offp_field_block(solver->fields[(solver->step - solver->first_step + 1) % 2], &before);
     double largest = 0;
     for (int64_t i = 0; i < now.count[0]; i++) {
         for (int64_t j = 0; j < now.count[1]; j++) {

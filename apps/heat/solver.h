@@ -13,7 +13,7 @@ typedef struct {
     offp_grid *grid;
     offp_field *fields[2];
     offp_sweep *sweep;
-    int64_t step;
+    int64_t step, first_step; /* the latter is 0, or the one restored into fields[0] */
 } heat_solver;
 
 /* All of these are collective. The fields are zero at first. */

@@ -71,7 +71,7 @@ OFFP_API offp_status offp_field_create(offp_grid *grid, offp_queue *queue,
 /* Local. The block does not change while the field lives. */
 OFFP_API offp_status offp_field_block(const offp_field *field, offp_block *block);
 
-/* Local. OFFP_ERR_STATE while a request or a sweep refers to the field. */
+/* Local. OFFP_ERR_STATE while a request, a sweep or a checkpoint refers to the field. */
 OFFP_API offp_status offp_field_free(offp_field *field);
 
 OFFP_END_DECLS

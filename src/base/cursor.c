@@ -116,6 +116,14 @@ void offp_cursor_skip(offp_cursor *cursor, int64_t bytes)
     }
 }
 
+const char *offp_cursor_borrow(offp_cursor *cursor, int64_t bytes)
+{
+    if (cursor->leaf->bytes - cursor->within < bytes)
+        return NULL;
+    run taken = take(cursor, bytes, 1);
+    return taken.first + (taken.table ? *taken.table : 0);
+}
+
 /* Inlined with a constant size, so that each block is one load and one store. */
 static inline __attribute__((always_inline)) void copy_blocks(char *to, int64_t to_stride,
                                                               const char *from, int64_t from_stride,

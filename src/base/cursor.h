@@ -33,7 +33,21 @@ void offp_cursor_move(offp_cursor *to, offp_cursor *from, int64_t bytes, offp_co
 void offp_cursor_pack(void *to, offp_cursor *from, int64_t bytes);
 void offp_cursor_unpack(offp_cursor *to, const void *from, int64_t bytes);
 
-/* The same, from the beginning of the layouts. */
+/* Steps over the next bytes and returns where they lie, if they lie together; else NULL. */
+const char *offp_cursor_borrow(offp_cursor *cursor, int64_t bytes);
+
+/* Where the next byte is, for prefetching; 0 at the end. */
+static inline int64_t offp_cursor_address(const offp_cursor *cursor)
+{
+    const offp_node *leaf = cursor->leaf;
+    if (leaf == cursor->end)
+        return 0;
+    int64_t block =
+        leaf->table < 0 ? cursor->block * leaf->stride : cursor->table[leaf->table + cursor->block];
+    return cursor->position + leaf->offset + block + cursor->within;
+}
+
+/* Moving, packing and unpacking from the beginning of the layouts. */
 void offp_layout_move(const offp_layout *to, const offp_layout *from, offp_combine combine);
 void offp_layout_pack(void *to, const offp_layout *from, int64_t bytes);
 void offp_layout_unpack(const offp_layout *to, const void *from, int64_t bytes);

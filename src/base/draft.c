@@ -1,6 +1,7 @@
 #include "base/draft.h"
 
 #include "base/clock.h"
+#include "base/directory.h"
 #include "base/error.h"
 #include "base/io.h"
 #include "base/numbers.h"
@@ -97,17 +98,6 @@ offp_status offp_draft_create(offp_draft *draft, const char *path, int64_t bytes
     return OFFP_OK;
 }
 
-static void sync_directory(const offp_draft *draft)
-{
-    char directory[PATH_MAX + 1];
-    snprintf(directory, sizeof directory, "%.*s.", directory_length(draft->target), draft->target);
-    int descriptor = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (descriptor >= 0) {
-        fsync(descriptor);
-        close(descriptor);
-    }
-}
-
 offp_status offp_draft_publish(offp_draft *draft)
 {
     if (fsync(draft->descriptor) != 0 || rename(draft->name, draft->target) != 0) {
@@ -117,7 +107,7 @@ offp_status offp_draft_publish(offp_draft *draft)
     }
     close(draft->descriptor);
     draft->descriptor = -1;
-    sync_directory(draft);
+    offp_directory_sync_entry(draft->target);
     return OFFP_OK;
 }
 

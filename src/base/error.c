@@ -72,6 +72,12 @@ const char *offp_last_error(void)
     return last_message;
 }
 
+const char *offp_last_cause(void)
+{
+    const char *colon = strstr(last_message, ": ");
+    return colon && strncmp(last_message, "rank ", strlen("rank ")) == 0 ? colon + 2 : last_message;
+}
+
 void offp_set_warning_hook(void (*hook)(const char *message, void *context), void *context)
 {
     pthread_mutex_lock(&hook_lock);

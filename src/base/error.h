@@ -31,6 +31,9 @@ void offp_error_keep(offp_error *error, offp_status status);
 /* Makes a kept failure this thread's last one, and returns its status. */
 offp_status offp_error_raise(const offp_error *error);
 
+/* The last message without its rank, to be part of another. */
+const char *offp_last_cause(void);
+
 /* From now on messages begin with this rank. */
 void offp_error_set_rank(int rank);
 

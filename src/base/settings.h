@@ -5,10 +5,35 @@
 #include <offpath/status.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
+
+#define OFFP_SETTING_PREFIX "OFFPATH_"
 
 enum { OFFP_TRANSPORT_NAMES = 3, OFFP_THREADS_MAX = 4096 };
 
 typedef enum { OFFP_SHOW_TEXT, OFFP_SHOW_JSON, OFFP_SHOW_CSV, OFFP_SHOW_NOTHING } offp_show;
+
+typedef enum {
+    OFFP_REDUNDANCY_AUTO,
+    OFFP_REDUNDANCY_NONE,
+    OFFP_REDUNDANCY_PARTNER,
+    OFFP_REDUNDANCY_XOR,
+    OFFP_REDUNDANCY_RS
+} offp_redundancy_kind;
+
+extern const char *const offp_redundancy_names[];
+
+typedef struct {
+    int keep;
+    offp_redundancy_kind redundancy;
+    double bandwidth; /* a node's bytes a second; 0: any */
+    int64_t step;     /* to restore; -1: the newest */
+    double interval;  /* negative: Young's */
+    double mtbf;
+    double store_mtbf; /* 0: every version is drained */
+    double time_limit; /* 0: the batch system's */
+    int signal;        /* 0: none */
+} offp_ckpt_settings;
 
 typedef struct {
     const char *transports[OFFP_TRANSPORT_NAMES + 1]; /* by preference; ends with NULL */
@@ -17,11 +42,14 @@ typedef struct {
     double warn_after;                                /* seconds of waiting before a warning */
     bool check;
     int threads; /* 0: the rank's share */
-    /* These two point into the environment. */
+    /* These four point into the environment, or into hints. */
     const char *report;   /* a list of files, perhaps empty; NULL: measure nothing */
     const char *launcher; /* NULL: the MPI's own */
+    const char *tier;     /* NULL: the default */
+    const char *store;    /* NULL: none */
     offp_show show;
     bool system_clock;
+    offp_ckpt_settings ckpt;
 } offp_settings;
 
 typedef struct {
@@ -43,7 +71,10 @@ offp_status offp_settings_load(offp_settings *settings);
 /* Warns of each OFFPATH_ variable that is not in the table, once a process. */
 void offp_settings_warn_unknown(void);
 
-/* Accepts 1/0, true/false, yes/no and on/off, in any case and with blanks around. */
-bool offp_parse_switch(const char *text, bool *value);
+/* hints[i], unless it is NULL, takes the place of the variable in row i of the table. */
+offp_status offp_settings_load_with(char *const hints[], offp_settings *settings);
+
+/* NULL if the key is no setting's; with `warns`, one that begins like a setting draws a warning. */
+const offp_setting *offp_setting_for_hint(const char *key, bool warns);
 
 #endif

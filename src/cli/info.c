@@ -1,13 +1,20 @@
 /* offpath info: what this build can do on this machine. It does not start MPI. */
+#include "base/error.h"
+#include "base/io.h"
 #include "base/machine.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "device/device.h"
+#include "tier/medium.h"
+#include "tier/place.h"
 #include "transport/transport.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 enum { LINE_WIDTH = 96, INDENT = 6 };
 
@@ -36,6 +43,48 @@ static void print_machine(void)
            offp_format_size((double)caches.last_level, second), caches.last_level_cores);
     printf("  %-10s %s to spare\n", "memory",
            offp_format_size((double)offp_machine_spare_memory(), first));
+}
+
+/* Creates nothing: what is missing will lie on the same medium as its nearest parent. */
+static offp_status probe_nearest(char *path, offp_medium *medium)
+{
+    for (char *slash; access(path, F_OK) != 0 && errno == ENOENT && (slash = strrchr(path, '/'));)
+        slash[slash == path] = '\0';
+    struct stat found;
+    if (stat(path, &found) == 0 && !S_ISDIR(found.st_mode))
+        return offp_io_failure("use", path, ENOTDIR);
+    if (access(path, W_OK) != 0)
+        return offp_io_failure("write to", path, errno);
+    return offp_medium_probe(path, medium);
+}
+
+static void print_place(const char *title, offp_status found, char *path, bool is_tier)
+{
+    offp_medium medium;
+    char room[OFFP_SIZE_TEXT];
+    printf("  %-10s %s\n", title, found == OFFP_OK ? path : "");
+    if (found != OFFP_OK || probe_nearest(path, &medium) != OFFP_OK) {
+        printf("  %-10s %s\n", "", offp_last_error());
+        return;
+    }
+    printf("  %-10s on %s, with %s free\n", "", medium.name,
+           offp_format_size((double)offp_medium_room(&medium, path), room));
+    if (is_tier || medium.takes_memory)
+        printf("  %-10s survives %s\n", "", medium.survives);
+}
+
+static void print_storage(const offp_settings *settings)
+{
+    char path[PATH_MAX];
+    puts("\nStorage");
+    print_place("tier", offp_tier_find(settings->tier, 0, path), path, true);
+    if (settings->store)
+        print_place("store", offp_store_find(settings->store, path), path, false);
+    else
+        printf("  %-10s none\n", "store");
+#ifndef OFFP_HAVE_PMEM2
+    puts("  This build has no libpmem2, so it treats persistent memory as a disk.");
+#endif
 }
 
 static void print_back_ends(void)
@@ -84,20 +133,24 @@ int main(int argc, char **argv)
 {
     if (argc > 1) {
         bool help = strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0;
-        fputs("Usage: offpath info\nShows the build, the machine and the settings.\n",
+        fputs("Usage: offpath info\nShows the build, the machine, the tier and the settings.\n",
               help ? stdout : stderr);
         return help ? 0 : OFFP_EXIT_USAGE;
     }
+    offp_settings settings;
+    offp_error failure = {0};
+    offp_error_keep(&failure, offp_settings_load(&settings));
     print_build();
     print_machine();
+    if (failure.status == OFFP_OK)
+        print_storage(&settings);
     print_back_ends();
     print_settings();
     fflush(stdout);
 
-    offp_settings settings;
     offp_settings_warn_unknown();
-    if (offp_settings_load(&settings) == OFFP_OK)
+    if (failure.status == OFFP_OK)
         return 0;
-    fprintf(stderr, "offpath: %s\n", offp_last_error());
+    fprintf(stderr, "offpath: %s\n", failure.message);
     return OFFP_EXIT_FAILURE;
 }

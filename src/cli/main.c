@@ -10,11 +10,13 @@
 #include <string.h>
 #include <unistd.h>
 
-static int run_info(int argc, char **argv)
+/* For the commands that are programs of their own. */
+static int run_apart(int argc, char **argv)
 {
     (void)argc;
-    char path[PATH_MAX];
-    if (offp_find_installed("offpath/offpath-info", path) == OFFP_OK && execv(path, argv) != 0)
+    char name[NAME_MAX], path[PATH_MAX];
+    snprintf(name, sizeof name, "offpath/offpath-%s", argv[0]);
+    if (offp_find_installed(name, path) == OFFP_OK && execv(path, argv) != 0)
         offp_io_failure("run", path, errno);
     return offp_complain(OFFP_EXIT_FAILURE);
 }
@@ -26,7 +28,8 @@ static const struct {
     {"run", "run a program, and show where its time goes", offp_command_run},
     {"report", "render saved reports, show their scaling, or hold one to a baseline",
      offp_command_report},
-    {"info", "show the build, the machine and the settings", run_info},
+    {"ckpt", "list, verify, export or prune checkpoints", run_apart},
+    {"info", "show the build, the machine, the tier and the settings", run_apart},
 };
 
 static void print_usage(FILE *to)

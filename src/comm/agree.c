@@ -51,7 +51,8 @@ static bool describe_election(void *subject, char *text, size_t size)
     return false;
 }
 
-static offp_status count_votes(offp_comm *comm, const char *call, ballot *votes)
+static offp_status count_votes(offp_comm *comm, const char *call, const offp_settings *limits,
+                               ballot *votes)
 {
     /* MPI cannot cancel a collective, so after a time-out it keeps the buffer. */
     ballot *kept = malloc(sizeof *kept), *buffer = kept ? kept : votes;
@@ -67,7 +68,7 @@ static offp_status count_votes(offp_comm *comm, const char *call, ballot *votes)
                                               .poll = poll_election,
                                               .describe = describe_election,
                                               .subject = &vote,
-                                              .limits = kept ? &comm->settings : NULL});
+                                              .limits = kept ? limits : NULL});
     if (timed)
         offp_timing_end(&visit, 0);
     if (status == OFFP_ERR_TIMEOUT) {
@@ -87,7 +88,7 @@ static offp_status find_disagreement(const ballot *votes, const char *call, size
                          "not all ranks are in %s; make collective calls in the same order", call);
     for (size_t i = 0; i < count; i++) {
         range values = votes->facts[i];
-        if (is_unanimous(values))
+        if (is_unanimous(values) || facts[i].kind == OFFP_TALLY)
             continue;
         if (facts[i].kind == OFFP_FINGERPRINT)
             return OFFP_FAIL(OFFP_ERR_MISMATCH, "the ranks disagree on %s in %s", facts[i].name,
@@ -99,9 +100,10 @@ static offp_status find_disagreement(const ballot *votes, const char *call, size
     return OFFP_OK;
 }
 
-offp_status offp_agree_among_ranks(offp_comm *comm, const char *call, offp_status status,
-                                   size_t count, const offp_fact facts[])
+offp_status offp_agree_among_ranks(offp_comm *comm, const offp_motion *motion, offp_status status)
 {
+    const char *call = motion->call;
+    const offp_settings *limits = motion->limits ? motion->limits : &comm->settings;
     /* Waiting may run other work, which may overwrite the message. */
     offp_error verdict = {0};
     offp_error_keep(&verdict, status);
@@ -111,18 +113,20 @@ offp_status offp_agree_among_ranks(offp_comm *comm, const char *call, offp_statu
                                          "can only be freed");
 
     ballot votes = {.not_first_failed = ~(int64_t)(status != OFFP_OK ? comm->rank : comm->size),
-                    .may_time_out = comm->settings.timeout > 0,
+                    .may_time_out = limits->timeout > 0,
                     .call = range_of((int64_t)offp_mix_text(0, call))};
-    for (size_t i = 0; i < count; i++)
-        votes.facts[i] = range_of(facts[i].value);
-    OFFP_TRY(count_votes(comm, call, &votes));
+    for (size_t i = 0; i < motion->count; i++)
+        votes.facts[i] = range_of(motion->facts[i].value);
+    OFFP_TRY(count_votes(comm, call, limits, &votes));
     /* A rank that has given up still has its vote counted, but it misses a second round. */
     if (votes.may_time_out)
-        OFFP_TRY(count_votes(comm, call, &votes));
+        OFFP_TRY(count_votes(comm, call, limits, &votes));
+    for (size_t i = 0; motion->spreads && i < motion->count; i++)
+        motion->spreads[i] = (offp_spread){~votes.facts[i].not_least, votes.facts[i].most};
 
     int speaker = (int)~votes.not_first_failed;
     if (speaker == comm->size) {
-        offp_error_keep(&verdict, find_disagreement(&votes, call, count, facts));
+        offp_error_keep(&verdict, find_disagreement(&votes, call, motion->count, motion->facts));
         if (verdict.status == OFFP_OK)
             return OFFP_OK;
         speaker = 0;

@@ -10,26 +10,45 @@
 
 #include <stdint.h>
 
-/* Something that must be the same on all ranks; only a number is worth showing to the user. */
+/* Something that must be the same on all ranks, of which only a number is worth showing to the
+ * user; or a tally, which may differ. */
 typedef struct {
     const char *name;
     int64_t value;
-    enum { OFFP_NUMBER, OFFP_FINGERPRINT } kind;
+    enum { OFFP_NUMBER, OFFP_FINGERPRINT, OFFP_TALLY } kind;
 } offp_fact;
 
 enum { OFFP_FACTS_MAX = 14 };
 
-offp_status offp_agree_among_ranks(offp_comm *comm, const char *call, offp_status status,
-                                   size_t count, const offp_fact facts[]);
+typedef struct {
+    int64_t least, most;
+} offp_spread;
+
+typedef struct {
+    const char *call;
+    size_t count;
+    const offp_fact *facts;
+    offp_spread *spreads;        /* NULL, or gets each fact's values, even if a rank failed */
+    const offp_settings *limits; /* NULL: the communicator's */
+} offp_motion;
+
+offp_status offp_agree_among_ranks(offp_comm *comm, const offp_motion *motion, offp_status status);
 
 /* Collective. Every rank gets the status and message of the lowest rank that failed; or, if none
  * did, OFFP_ERR_MISMATCH if they are in different calls or a fact differs. `call` is a string
  * constant. */
+static inline offp_status offp_agree_to(offp_comm *comm, const offp_motion *motion,
+                                        offp_status status)
+{
+    offp_status agreed = offp_agree_among_ranks(comm, motion, status);
+    return agreed != OFFP_OK ? agreed : status; /* shows analysers that a failure stays one */
+}
+
 static inline offp_status offp_agree_on(offp_comm *comm, const char *call, offp_status status,
                                         size_t count, const offp_fact facts[])
 {
-    offp_status agreed = offp_agree_among_ranks(comm, call, status, count, facts);
-    return agreed != OFFP_OK ? agreed : status; /* shows analysers that a failure stays one */
+    return offp_agree_to(comm, &(offp_motion){.call = call, .count = count, .facts = facts},
+                         status);
 }
 
 static inline offp_status offp_agree(offp_comm *comm, const char *call, offp_status status)

@@ -14,7 +14,7 @@ struct offp_comm {
     offp_settings settings;
     offp_node_peers node;
     offp_mailbox mailbox;
-    atomic_int users;    /* requests and grids */
+    atomic_int users;    /* requests, grids and checkpoints */
     int64_t collectives; /* collective set-ups so far; keeps their messages apart */
     bool broken;         /* an agreement timed out, and is still pending inside MPI */
 

@@ -66,6 +66,22 @@ void offp_node_close(offp_node_peers *node)
         MPI_Comm_free(&node->machine);
 }
 
+offp_status offp_node_number_all(const offp_comm *comm, int node_size, int node_of[], int *nodes)
+{
+    MPI_Comm node;
+    OFFP_TRY(OFFP_MPI(MPI_Comm_split, comm->node.machine, node_size ? comm->rank / node_size : 0,
+                      comm->rank, &node));
+    int first = comm->rank;
+    offp_status status = OFFP_MPI(MPI_Bcast, &first, 1, MPI_INT, 0, node);
+    MPI_Comm_free(&node);
+    OFFP_TRY(status);
+    OFFP_TRY(OFFP_MPI(MPI_Allgather, &first, 1, MPI_INT, node_of, 1, MPI_INT, comm->mpi));
+    *nodes = 0;
+    for (int rank = 0; rank < comm->size; rank++)
+        node_of[rank] = node_of[rank] == rank ? (*nodes)++ : node_of[node_of[rank]];
+    return OFFP_OK;
+}
+
 static int compare_rank(const void *rank, const void *peer)
 {
     return *(const int *)rank - ((const offp_node_peer *)peer)->rank;

@@ -23,6 +23,10 @@ typedef struct {
 offp_status offp_node_open(offp_comm *comm);
 void offp_node_close(offp_node_peers *node);
 
+/* Collective, behind an agreement. Sets each rank's node: nodes are numbered in the order of their
+ * first ranks, and have at most `node_size` consecutive ranks unless that is 0. */
+offp_status offp_node_number_all(const offp_comm *comm, int node_size, int node_of[], int *nodes);
+
 /* NULL if the two ranks share no memory. */
 const offp_node_peer *offp_node_find(const offp_node_peers *node, int rank);
 

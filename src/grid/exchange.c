@@ -1,5 +1,6 @@
 #include "grid/exchange.h"
 
+#include "base/parse.h"
 #include "comm/operation.h"
 #include "comm/runtime.h"
 

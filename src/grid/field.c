@@ -206,8 +206,9 @@ offp_status offp_field_free(offp_field *field)
         return OFFP_OK;
     OFFP_TRY(offp_mpi_require_unfinalized(__func__));
     if (atomic_load(&field->users) > 0)
-        return OFFP_FAIL(OFFP_ERR_STATE,
-                         "a request or a sweep still refers to the field; free that first");
+        return OFFP_FAIL(
+            OFFP_ERR_STATE,
+            "a request, a sweep or a checkpoint still refers to the field; free that first");
     if (field->memory)
         OFFP_TRY(offp_allocation_free(field->memory));
     if (field->allocation)

@@ -3,15 +3,14 @@
 #define OFFP_GRID_FILE_H
 
 #include "grid/field.h"
-#include "grid/npy.h"
+#include "grid/frame.h"
 
 /* The whole field as an array in C order: its axes, and then its components if it has several.
  * OFFP_ERR_UNSUPPORTED unless it holds integers or reals. */
 offp_status offp_field_as_array(const offp_field *field, const char *path, offp_npy *array);
 
-/* The text around the raw values of a VTK image. */
-offp_status offp_vti_frame(const offp_field *field, const offp_npy *array, const char *name,
-                           offp_writer *head, offp_writer *tail);
+/* Of one component; its kind is 0 unless the field holds integers or reals. */
+offp_scalar offp_field_scalar(const offp_field *field);
 
 /* Collective, behind an agreement. Rank 0 gets the middle slice as a PNG file. */
 offp_status offp_field_picture(const offp_field *field, offp_scalar scalar, offp_writer *png);

@@ -9,13 +9,18 @@
 #include <string.h>
 #include <unistd.h>
 
-offp_status offp_field_as_array(const offp_field *field, const char *path, offp_npy *array)
+offp_scalar offp_field_scalar(const offp_field *field)
 {
     static const char kinds[] = {
         [OFFP_SIGNED] = 'i',  [OFFP_UNSIGNED] = 'u', [OFFP_REAL] = 'f',
         [OFFP_LOGICAL] = 'b', [OFFP_RAW_BYTE] = 'u', [OFFP_REAL_WITH_REAL] = 0};
-    *array = (offp_npy){.scalar = {kinds[field->number.kind], field->number.bytes},
-                        .ndims = field->grid->split.ndims};
+    offp_scalar scalar = {kinds[field->number.kind], field->number.bytes};
+    return offp_scalar_is_known(scalar) ? scalar : (offp_scalar){0};
+}
+
+offp_status offp_field_as_array(const offp_field *field, const char *path, offp_npy *array)
+{
+    *array = (offp_npy){.scalar = offp_field_scalar(field), .ndims = field->grid->split.ndims};
     if (!offp_scalar_is_known(array->scalar))
         return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
                          "%s: only a field of a predefined integer or real type has a file format",

@@ -1,7 +1,7 @@
 /* VTK's XML image format, with one array of point data appended raw. VTK's x varies fastest, so it
  * is the grid's last axis. */
 #include "base/error.h"
-#include "grid/file.h"
+#include "grid/frame.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -26,21 +26,22 @@ static offp_status put_name(offp_writer *out, const char *name)
     return OFFP_OK;
 }
 
-offp_status offp_vti_frame(const offp_field *field, const offp_npy *array, const char *name,
-                           offp_writer *head, offp_writer *tail)
+offp_status offp_vti_frame(offp_frame *frame, const char *name)
 {
+    const offp_npy *array = &frame->array;
+    offp_writer *head = &frame->head, *tail = &frame->tail;
     offp_scalar scalar = array->scalar;
     if (scalar.bytes > (int)sizeof(double))
         return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "VTK has no long double; write a .npy file");
-    int ndims = field->grid->split.ndims;
+    int ndims = frame->ndims, components = array->ndims > ndims ? (int)array->shape[ndims] : 1;
     int64_t last[OFFP_AXES] = {0};
     const char *origin[OFFP_AXES] = {"0", "0", "0"};
-    uint64_t bytes = (uint64_t)scalar.bytes * (uint64_t)field->components;
+    uint64_t bytes = (uint64_t)scalar.bytes * (uint64_t)components;
     for (int axis = 0; axis < ndims; axis++) {
         if (array->shape[axis] > INT32_MAX)
             return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "VTK takes under 2^31 cells on an axis");
         last[ndims - 1 - axis] = array->shape[axis] - 1;
-        origin[ndims - 1 - axis] = field->staggered[axis] ? "-0.5" : "0";
+        origin[ndims - 1 - axis] = frame->staggered[axis] ? "-0.5" : "0";
         bytes *= (uint64_t)array->shape[axis];
     }
 
@@ -66,7 +67,7 @@ offp_status offp_vti_frame(const offp_field *field, const offp_npy *array, const
              scalar.kind == 'f'   ? "Float"
              : scalar.kind == 'i' ? "Int"
                                   : "UInt",
-             8 * scalar.bytes, field->components);
+             8 * scalar.bytes, components);
     put_text(head, text);
     offp_writer_put(head, &bytes, sizeof bytes);
     put_text(tail, "\n</AppendedData>\n</VTKFile>\n");

@@ -56,7 +56,7 @@ struct offp_request {
     /* The running thread's. */
     _Atomic uint64_t retired;
     size_t next_step;
-    bool running, waited_for, listed;
+    bool running, waited_for, listed, counts_as_traffic;
     /* While the queue's thread waits for the program's to finish the request. */
     atomic_bool ended;
     atomic_bool clock_restarts;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "base/traffic.h"
 #include "base/wait.h"
 #include "comm/runtime.h"
 
@@ -146,6 +147,7 @@ offp_status offp_run_start(offp_request *request)
     if (request->checks.enabled)
         offp_checks_begin(&request->checks, bytes_written(request));
     request->running = true;
+    offp_traffic_begin(&request->counts_as_traffic);
     request->waited_for = false;
     request->next_step = 0;
     if (run_until(request, request->first_wait) == OFFP_FAILED)
@@ -255,6 +257,7 @@ offp_status offp_run_wait(offp_request *request)
         if (status != OFFP_OK)
             fail(request, status);
     }
+    offp_traffic_end(&request->counts_as_traffic);
     if (request->error.status != OFFP_OK) {
         if (!needs_host)
             offp_run_abandon(request);
@@ -268,6 +271,7 @@ offp_status offp_run_wait(offp_request *request)
 offp_status offp_run_abandon(offp_request *request)
 {
     unlist(request);
+    offp_traffic_end(&request->counts_as_traffic);
     offp_status status = OFFP_OK;
     for (size_t i = 0; i < request->messages.count; i++) {
         offp_link *link = &request->messages.items[i]->link;

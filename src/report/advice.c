@@ -40,6 +40,13 @@ static bool is_for_files(const offp_call_row *site)
            strncmp(site->call, "offp_field_", strlen("offp_field_")) == 0;
 }
 
+/* The agreement in offp_ckpt_due is a collective like any other. */
+static bool is_for_checkpoints(const offp_call_row *site)
+{
+    return strncmp(site->call, "offp_ckpt_", strlen("offp_ckpt_")) == 0 &&
+           strcmp(site->call, "offp_ckpt_due") != 0;
+}
+
 static double waiting_at(const offp_call_row *site)
 {
     return site->waiting;
@@ -47,12 +54,17 @@ static double waiting_at(const offp_call_row *site)
 
 static double transfer_at(const offp_call_row *site)
 {
-    return is_for_files(site) ? 0 : site->seconds - site->waiting;
+    return is_for_files(site) || is_for_checkpoints(site) ? 0 : site->seconds - site->waiting;
 }
 
 static double files_at(const offp_call_row *site)
 {
     return is_for_files(site) ? site->seconds : 0;
+}
+
+static double checkpoints_at(const offp_call_row *site)
+{
+    return is_for_checkpoints(site) ? site->seconds : 0;
 }
 
 static double time_at(const offp_call_row *site)
@@ -199,8 +211,20 @@ static double advise_on_files(const findings *from)
     advise(from, "file_io", seconds,
            offp_report_text(from->report, "File I/O is on the critical path for %s%s.",
                             offp_say_seconds(seconds).text, name_worst(from, files_at)),
-           "Write less often, in larger collective calls, or to node-local storage.");
+           "Write less often, or in larger collective calls. If these are checkpoints, "
+           "offp_ckpt_save costs about one copy in memory.");
     return seconds - from->busiest->file_io;
+}
+
+/* All ranks are in a save together, so the one that came last shows what it costs. */
+static void advise_on_checkpoints(const findings *from)
+{
+    double seconds = from->busiest->checkpoint;
+    advise(from, "checkpoint", seconds,
+           offp_report_text(from->report, "Checkpoints hold the run up for %s%s.",
+                            offp_say_seconds(seconds).text, name_worst(from, checkpoints_at)),
+           "Save only when offp_ckpt_due says so, and put OFFPATH_TIER on memory. Time in "
+           "offp_ckpt_close is the wait for the store.");
 }
 
 static void advise_on_threads(const findings *from)
@@ -249,6 +273,7 @@ void offp_report_add_advice(const offp_profile *profile, offp_report *report)
         advise_on_balance(&from);
     advise_on_waiting(&from, advise_on_small_messages(&from) + advise_on_files(&from));
     advise_on_transfer(&from);
+    advise_on_checkpoints(&from);
     advise_on_threads(&from);
     if (report->advice.count > 0)
         qsort(report->advice.items, report->advice.count, sizeof(offp_advice_row), compare_stakes);

@@ -1,0 +1,69 @@
+#include "checkpoint.h"
+
+#include <string.h>
+
+static uint64_t scramble(uint64_t x)
+{
+    x = (x ^ x >> 32) * 0x9e3779b97f4a7c15U;
+    x = (x ^ x >> 29) * 0xbf58476d1ce4e5b9U;
+    return x ^ x >> 32;
+}
+
+/* A sum over the cells, so that it is the same for every split. */
+static uint64_t fingerprint_of(const heat_solver *solver)
+{
+    offp_block block = heat_solver_block(solver);
+    const int64_t *size = solver->problem.extent;
+    uint64_t sum = 0;
+    for (int64_t row = 0; row < block.count[0] * block.count[1]; row++) {
+        int64_t i = row / block.count[1], j = row % block.count[1];
+        int64_t first =
+            ((block.start[0] + i) * size[1] + block.start[1] + j) * size[2] + block.start[2];
+        const double *u = (const double *)block.origin + i * block.stride[0] + j * block.stride[1];
+        for (int64_t k = 0; k < block.count[2]; k++) {
+            uint64_t bits;
+            memcpy(&bits, &u[k], sizeof bits);
+            sum += scramble(bits ^ scramble((uint64_t)(first + k + 1)));
+        }
+    }
+    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+    return sum | 1;
+}
+
+offp_status heat_checkpoint_resume(heat_checkpoint *self, offp_comm *comm,
+                                   const heat_options *options, heat_solver *solver,
+                                   heat_convergence *convergence, const char **objection)
+{
+    heat_identity own = {options->alpha, options->periodic,
+                         options->init ? fingerprint_of(solver) : 0};
+    self->identity = own;
+    self->saved_step = -1;
+    offp_status status = offp_ckpt_open(comm, options->checkpoint, MPI_INFO_NULL, &self->ckpt);
+    if (status == OFFP_OK)
+        status = offp_ckpt_protect_shared(self->ckpt, "problem", &self->identity, sizeof own);
+    if (status == OFFP_OK)
+        status =
+            offp_ckpt_protect_shared(self->ckpt, "convergence", convergence, sizeof *convergence);
+    if (status == OFFP_OK)
+        status = offp_ckpt_protect_field(self->ckpt, "u", heat_solver_field(solver));
+    if (status == OFFP_OK)
+        status = offp_ckpt_restore(self->ckpt, &self->saved_step);
+    if (status == OFFP_OK && self->saved_step >= 0)
+        solver->step = solver->first_step = self->saved_step;
+    *objection = self->identity.alpha != own.alpha         ? "another --alpha"
+                 : self->identity.periodic != own.periodic ? "another --boundary"
+                 : self->identity.start != own.start       ? "other first values"
+                                                           : NULL;
+    return status;
+}
+
+offp_status heat_checkpoint_save(heat_checkpoint *self, const heat_solver *solver)
+{
+    /* The two fields take turns. */
+    offp_status status = offp_ckpt_protect_field(self->ckpt, "u", heat_solver_field(solver));
+    if (status == OFFP_OK)
+        status = offp_ckpt_save(self->ckpt, solver->step);
+    if (status == OFFP_OK)
+        self->saved_step = solver->step;
+    return status;
+}

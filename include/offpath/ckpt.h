@@ -1,0 +1,79 @@
+/* Checkpoints: saved into the node's tier, and from there protected and drained to the store in the
+ * background. A checkpoint's identity is its user, its store's absolute path and its name.
+ *
+ * A failure in the background is returned, once, by the next save, due, wait or close. That call
+ * has still done its own work, and the message says so. */
+#ifndef OFFPATH_CKPT_H
+#define OFFPATH_CKPT_H
+
+#include <offpath/grid.h>
+
+OFFP_BEGIN_DECLS
+
+typedef struct offp_ckpt offp_ckpt;
+
+/* Collective, blocks. `name` has at most 200 bytes, no slash or control character, and no dot
+ * first. Hints override the settings of the same name. Fails with OFFP_ERR_STATE if another job has
+ * the checkpoint open, and with OFFP_ERR_IO if the tier or the store cannot be used. */
+OFFP_API offp_status offp_ckpt_open(offp_comm *comm, const char *name, MPI_Info hints,
+                                    offp_ckpt **ckpt);
+
+/* These three are local. They say what to save and restore under a label of at most 255 bytes; the
+ * memory stays the caller's. Protecting a label again rebinds it, as a code that swaps two arrays
+ * must. */
+
+/* This rank's own bytes. They restore only on the same number of ranks. */
+OFFP_API offp_status offp_ckpt_protect(offp_ckpt *ckpt, const char *label, void *data,
+                                       size_t bytes);
+
+/* Bytes that are the same on all ranks, padding included; save checks that. They are stored once,
+ * and restore on any number of ranks. */
+OFFP_API offp_status offp_ckpt_protect_shared(offp_ckpt *ckpt, const char *label, void *data,
+                                              size_t bytes);
+
+/* A field's values without its ghosts. They restore on any number of ranks, split and layout. All
+ * ranks protect it, and it cannot be freed until the label is rebound or the checkpoint closed. */
+OFFP_API offp_status offp_ckpt_protect_field(offp_ckpt *ckpt, const char *label, offp_field *field);
+
+/* Collective, blocks; waits for each field's queue, and never for the store. `step` is from 0 up.
+ * When it returns OFFP_OK on any rank, that step outlives the death of every process. Fails with
+ * OFFP_ERR_NOSPACE if the tier is full; the versions that were kept are then intact. */
+OFFP_API offp_status offp_ckpt_save(offp_ckpt *ckpt, int64_t step);
+
+/* Collective, blocks; waits for each field's queue. Fills all that is protected from the newest
+ * whole version, or from that of OFFPATH_CKPT_STEP; other labels of the version are left out.
+ * *step is -1 only if none was ever saved. If some were and none is whole, that is
+ * OFFP_ERR_CORRUPT; a label that is missing, or has another size or shape, is OFFP_ERR_MISMATCH.
+ * Both are found before any of the caller's memory is written; *step is set only on success. */
+OFFP_API offp_status offp_ckpt_restore(offp_ckpt *ckpt, int64_t *step);
+
+/* The same for the newest whole version of one step. OFFP_ERR_ARG if that step is not kept. */
+OFFP_API offp_status offp_ckpt_restore_step(offp_ckpt *ckpt, int64_t step);
+
+/* Collective, blocks. Sets *count to the number of versions that seem whole, and gives the steps of
+ * the newest `most`, newest first. Only a restore reads the data, and so finds damage in it. */
+OFFP_API offp_status offp_ckpt_steps(offp_ckpt *ckpt, int most, int64_t steps[], int *count);
+
+/* Why a checkpoint is due; of several reasons, the last here. */
+typedef enum {
+    OFFP_CKPT_NOT_DUE = 0,
+    OFFP_CKPT_INTERVAL,  /* Young's, or OFFPATH_CKPT_INTERVAL */
+    OFFP_CKPT_SIGNAL,    /* some rank got OFFPATH_CKPT_SIGNAL */
+    OFFP_CKPT_TIME_LIMIT /* the job may not last until the next call and a save */
+} offp_ckpt_reason;
+
+/* Collective, blocks; costs one small reduction. Every rank gets the same answer, which holds until
+ * the next save. Call it regularly: it also moves the redundancy on. */
+OFFP_API offp_status offp_ckpt_due(offp_ckpt *ckpt, offp_ckpt_reason *reason);
+
+/* Collective. Waits until the newest version that this handle has saved or restored has its
+ * redundancy, and has reached the store. */
+OFFP_API offp_status offp_ckpt_wait(offp_ckpt *ckpt);
+
+/* Collective. Waits as offp_ckpt_wait does, and frees the handle even if that fails. The versions
+ * stay, in the tier too. */
+OFFP_API offp_status offp_ckpt_close(offp_ckpt *ckpt);
+
+OFFP_END_DECLS
+
+#endif

@@ -1,0 +1,117 @@
+#include "base/directory.h"
+
+#include "base/error.h"
+#include "base/io.h"
+#include "base/parse.h"
+#include "base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+offp_status offp_path_print(char path[PATH_MAX], const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(path, PATH_MAX, format, arguments);
+    va_end(arguments);
+    return length < PATH_MAX ? OFFP_OK
+                             : OFFP_FAIL(OFFP_ERR_IO, "the path %.200s... is too long", path);
+}
+
+offp_status offp_path_from_setting(const char *text, char path[PATH_MAX])
+{
+    text += strspn(text, OFFP_BLANKS);
+    const char *start = strncmp(text, "~/", 2) == 0 ? getenv("HOME") : NULL;
+    char working[PATH_MAX];
+    if (start)
+        text += 2;
+    else if (*text != '/' && !(start = getcwd(working, sizeof working)))
+        return offp_io_failure("find", "the working directory", errno);
+    size_t length = strnlen(text, PATH_MAX);
+    while (length > 1 && strchr(OFFP_BLANKS "/", text[length - 1]))
+        length--;
+    return offp_path_print(path, "%s%s%.*s", start ? start : "", start ? "/" : "", (int)length,
+                           text);
+}
+
+static offp_status find_parent(const char *path, char parent[PATH_MAX])
+{
+    int length = (int)(offp_path_leaf(path) - path);
+    return length == 0 ? offp_path_print(parent, ".")
+                       : offp_path_print(parent, "%.*s", length - (length > 1), path);
+}
+
+offp_status offp_directory_sync_entry(const char *path)
+{
+    char parent[PATH_MAX];
+    OFFP_TRY(find_parent(path, parent));
+    int descriptor = open(parent, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int cause = descriptor < 0 || fsync(descriptor) != 0 ? errno : 0;
+    if (descriptor >= 0)
+        close(descriptor);
+    /* Some file systems cannot, and a parent need not be readable. */
+    bool is_excused = cause == 0 || cause == EINVAL || cause == ENOTSUP || cause == EACCES;
+    return is_excused ? OFFP_OK : offp_io_failure("write", parent, cause);
+}
+
+offp_status offp_directory_make(const char *path, mode_t mode)
+{
+    int cause = mkdir(path, mode) == 0 ? 0 : errno;
+    if (cause == ENOENT) {
+        char parent[PATH_MAX];
+        OFFP_TRY(find_parent(path, parent));
+        if (strcmp(parent, path) != 0)
+            OFFP_TRY(offp_directory_make(parent, mode));
+        cause = mkdir(path, mode) == 0 ? 0 : errno;
+    }
+    struct stat found;
+    if (cause != 0 && (stat(path, &found) != 0 || !S_ISDIR(found.st_mode)))
+        return offp_io_failure("create the directory", path, cause == EEXIST ? ENOTDIR : cause);
+    return offp_directory_sync_entry(path);
+}
+
+offp_status offp_directory_visit(const char *path, offp_status (*visit)(void *, const char *name),
+                                 void *context)
+{
+    DIR *directory = opendir(path);
+    if (!directory)
+        return errno == ENOENT || errno == ENOTDIR ? OFFP_OK : offp_io_failure("read", path, errno);
+    offp_status status = OFFP_OK;
+    while (status == OFFP_OK) {
+        errno = 0;
+        const struct dirent *entry = readdir(directory);
+        if (!entry) {
+            status = errno ? offp_io_failure("read", path, errno) : OFFP_OK;
+            break;
+        }
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+            status = visit(context, entry->d_name);
+    }
+    closedir(directory);
+    return status;
+}
+
+static offp_status remove_file(void *directory, const char *name)
+{
+    unlinkat(*(int *)directory, name, 0); /* what stays makes the directory's removal fail */
+    return OFFP_OK;
+}
+
+offp_status offp_directory_remove(const char *path)
+{
+    int directory = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (directory < 0)
+        return errno == ENOENT ? OFFP_OK : offp_io_failure("remove", path, errno);
+    offp_status status = offp_directory_visit(path, remove_file, &directory);
+    close(directory);
+    if (status == OFFP_OK && rmdir(path) != 0 && errno != ENOENT)
+        status = offp_io_failure("remove", path, errno);
+    return status;
+}

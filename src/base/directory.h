@@ -1,0 +1,30 @@
+/* Paths and directories. */
+#ifndef OFFP_BASE_DIRECTORY_H
+#define OFFP_BASE_DIRECTORY_H
+
+#include <limits.h>
+#include <offpath/status.h>
+#include <sys/types.h>
+
+/* Fails if the path would be too long. */
+offp_status offp_path_print(char path[PATH_MAX], const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* A path as a setting has it: drops the blanks around, replaces a leading ~/, and puts the working
+ * directory before a relative one. */
+offp_status offp_path_from_setting(const char *text, char path[PATH_MAX]);
+
+/* Makes it and its missing parents, so that they outlast a loss of power. */
+offp_status offp_directory_make(const char *path, mode_t mode);
+
+/* Makes the entry of `path` in its directory durable, and with it all others there. */
+offp_status offp_directory_sync_entry(const char *path);
+
+/* Visits each name but . and .., until a visit fails. A missing directory is an empty one. */
+offp_status offp_directory_visit(const char *path, offp_status (*visit)(void *, const char *name),
+                                 void *context);
+
+/* Removes a directory and the files in it. It follows no link, and enters no further directory. */
+offp_status offp_directory_remove(const char *path);
+
+#endif

@@ -1,0 +1,24 @@
+/* Values as people type them: in any case, with blanks around, and whatever the locale. */
+#ifndef OFFP_BASE_PARSE_H
+#define OFFP_BASE_PARSE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define OFFP_BLANKS " \t\r\n"
+
+bool offp_is_blank(const char *text);
+bool offp_is_word(const char *text, const char *word);
+
+/* 1/0, true/false, yes/no or on/off. */
+bool offp_parse_switch(const char *text, bool *value);
+
+bool offp_parse_whole(const char *text, int64_t least, int64_t most, int64_t *value);
+
+/* Seconds, or a number with a unit (500ms, 10 min, 2h, 7d), or Slurm's [D-]HH:MM:SS. */
+bool offp_parse_seconds(const char *text, double *seconds);
+
+/* A number with a unit, such as 200MB or 1.5 GiB/s; a bare K, M, G or T counts in 1024s. */
+bool offp_parse_rate(const char *text, double *bytes_a_second);
+
+#endif

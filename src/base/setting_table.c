@@ -1,0 +1,267 @@
+/* Each setting: its meaning, and how its value is read. */
+#include "base/settings.h"
+
+#include "base/numbers.h"
+#include "base/parse.h"
+
+#include <limits.h>
+#include <math.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define PREFIX OFFP_SETTING_PREFIX
+#define A_TIME "a time such as 30, 0.5, 500ms, 10min, 2h or 1:30:00"
+
+enum { MOST_KEPT = 1000 };
+
+static bool parse_count(const char *text, int64_t most, int *count)
+{
+    int64_t value = 0;
+    bool is_valid = offp_is_word(text, "auto") || offp_parse_whole(text, 1, most, &value);
+    *count = (int)value;
+    return is_valid;
+}
+
+/* `word` stands for 0. */
+static bool parse_time_or(const char *word, const char *text, double *seconds)
+{
+    return offp_is_word(text, word) || offp_parse_seconds(text, seconds);
+}
+
+static bool parse_transports(const char *text, offp_settings *settings)
+{
+    static const char *const names[OFFP_TRANSPORT_NAMES] = {"shm", "fabric", "mpi"};
+    if (offp_is_word(text, "auto"))
+        text = "shm,fabric,mpi";
+    unsigned seen = 0;
+    size_t count = 0;
+    while (*(text += strspn(text, OFFP_BLANKS ","))) {
+        size_t length = strcspn(text, OFFP_BLANKS ","), i = 0;
+        while (i < OFFP_TRANSPORT_NAMES &&
+               (strlen(names[i]) != length || strncasecmp(text, names[i], length) != 0))
+            i++;
+        if (i == OFFP_TRANSPORT_NAMES)
+            return false;
+        if (!(seen & 1U << i))
+            settings->transports[count++] = names[i];
+        seen |= 1U << i;
+        text += length;
+    }
+    return count > 0;
+}
+
+static bool parse_timeout(const char *text, offp_settings *settings)
+{
+    return parse_time_or("none", text, &settings->timeout);
+}
+
+static bool parse_node_size(const char *text, offp_settings *settings)
+{
+    return parse_count(text, INT_MAX, &settings->node_size);
+}
+
+static bool parse_threads(const char *text, offp_settings *settings)
+{
+    return parse_count(text, OFFP_THREADS_MAX, &settings->threads);
+}
+
+static bool parse_check(const char *text, offp_settings *settings)
+{
+    return offp_parse_switch(text, &settings->check);
+}
+
+static bool parse_report(const char *text, offp_settings *settings)
+{
+    bool on;
+    settings->report = !offp_parse_switch(text, &on) ? text : on ? "" : NULL;
+    return true;
+}
+
+static bool parse_report_format(const char *text, offp_settings *settings)
+{
+    static const char *const words[] = {[OFFP_SHOW_TEXT] = "text",
+                                        [OFFP_SHOW_JSON] = "json",
+                                        [OFFP_SHOW_CSV] = "csv",
+                                        [OFFP_SHOW_NOTHING] = "none"};
+    bool automatic = offp_is_word(text, "auto");
+    const char *theirs = getenv("TALP_OUTPUT_FORMAT");
+    for (size_t i = 0; i < OFFP_COUNT_OF(words); i++) {
+        if (offp_is_word(automatic && theirs ? theirs : text, words[i])) {
+            settings->show = (offp_show)i;
+            return true;
+        }
+    }
+    return automatic;
+}
+
+static bool parse_clock(const char *text, offp_settings *settings)
+{
+    settings->system_clock = offp_is_word(text, "system");
+    return settings->system_clock || offp_is_word(text, "auto");
+}
+
+static bool parse_launcher(const char *text, offp_settings *settings)
+{
+    settings->launcher = offp_is_word(text, "auto") ? NULL : text;
+    return true;
+}
+
+static bool parse_tier(const char *text, offp_settings *settings)
+{
+    settings->tier = offp_is_word(text, "auto") ? NULL : text;
+    return !offp_is_word(text, "none");
+}
+
+static bool parse_store(const char *text, offp_settings *settings)
+{
+    settings->store = offp_is_word(text, "none") ? NULL : text;
+    return !strstr(text, "%n");
+}
+
+static bool parse_keep(const char *text, offp_settings *settings)
+{
+    return parse_count(text, MOST_KEPT, &settings->ckpt.keep) && settings->ckpt.keep > 0;
+}
+
+const char *const offp_redundancy_names[] = {[OFFP_REDUNDANCY_AUTO] = "auto",
+                                             [OFFP_REDUNDANCY_NONE] = "none",
+                                             [OFFP_REDUNDANCY_PARTNER] = "partner",
+                                             [OFFP_REDUNDANCY_XOR] = "xor",
+                                             [OFFP_REDUNDANCY_RS] = "rs"};
+
+static bool parse_redundancy(const char *text, offp_settings *settings)
+{
+    for (size_t i = 0; i < OFFP_COUNT_OF(offp_redundancy_names); i++) {
+        if (offp_is_word(text, offp_redundancy_names[i])) {
+            settings->ckpt.redundancy = (offp_redundancy_kind)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool parse_bandwidth(const char *text, offp_settings *settings)
+{
+    static const double LEAST = 1000; /* less is a number whose unit was forgotten */
+    double *rate = &settings->ckpt.bandwidth;
+    return offp_is_word(text, "none") ||
+           (offp_parse_rate(text, rate) && (*rate == 0 || *rate > LEAST));
+}
+
+static bool parse_step(const char *text, offp_settings *settings)
+{
+    settings->ckpt.step = -1;
+    return offp_is_word(text, "newest") ||
+           offp_parse_whole(text, 0, INT64_MAX, &settings->ckpt.step);
+}
+
+static bool parse_interval(const char *text, offp_settings *settings)
+{
+    settings->ckpt.interval = offp_is_word(text, "none") ? INFINITY : -1;
+    return offp_is_word(text, "none") || parse_time_or("auto", text, &settings->ckpt.interval);
+}
+
+static bool parse_mtbf(const char *text, offp_settings *settings)
+{
+    return offp_parse_seconds(text, &settings->ckpt.mtbf) && settings->ckpt.mtbf > 0;
+}
+
+static bool parse_store_mtbf(const char *text, offp_settings *settings)
+{
+    return parse_time_or("none", text, &settings->ckpt.store_mtbf);
+}
+
+static bool parse_time_limit(const char *text, offp_settings *settings)
+{
+    settings->ckpt.time_limit = offp_is_word(text, "none") ? INFINITY : 0;
+    return offp_is_word(text, "none") || parse_time_or("auto", text, &settings->ckpt.time_limit);
+}
+
+static bool parse_signal(const char *text, offp_settings *settings)
+{
+    static const struct {
+        const char *name;
+        int number;
+    } signals[] = {{"USR1", SIGUSR1}, {"USR2", SIGUSR2}, {"TERM", SIGTERM}, {"INT", SIGINT},
+                   {"HUP", SIGHUP},   {"URG", SIGURG},   {"ALRM", SIGALRM}, {"XCPU", SIGXCPU}};
+
+    text += strspn(text, OFFP_BLANKS);
+    text += strncasecmp(text, "SIG", strlen("SIG")) == 0 ? strlen("SIG") : 0;
+    for (size_t i = 0; i < OFFP_COUNT_OF(signals); i++) {
+        int64_t number = signals[i].number;
+        if (offp_is_word(text, signals[i].name) || offp_parse_whole(text, number, number, &number))
+            settings->ckpt.signal = signals[i].number;
+    }
+    return settings->ckpt.signal != 0 || offp_is_word(text, "none");
+}
+
+const offp_setting offp_setting_table[] = {
+    {PREFIX "TRANSPORT", "auto",
+     "A list of shm and mpi: each pair of ranks takes the first that reaches. auto is shm,mpi.",
+     "auto or a list of shm, fabric and mpi", parse_transports},
+    {PREFIX "TIMEOUT", "none",
+     "Seconds (or 500ms, 10min, 2h) after which a wait for a peer fails and says for whom it "
+     "waited. With none or 0 it only warns, after five minutes.",
+     A_TIME, parse_timeout},
+    {PREFIX "CHECK", "off",
+     "Poisons ghosts and buffers in flight and adds delays, to expose a missing wait.", "on or off",
+     parse_check},
+    {PREFIX "THREADS", "auto",
+     "Threads of a sweep in each rank. auto is the rank's share of the cores that it may run on.",
+     "auto or a whole number from 1 to 4096", parse_threads},
+    {PREFIX "NODE_SIZE", "auto",
+     "Treats every k consecutive ranks as one node, to exercise multi-node paths on one machine.",
+     "auto or a whole number from 1 up", parse_node_size},
+    {PREFIX "REPORT", "on",
+     "Whether the interception library measures; or the files to which it writes the report, with "
+     "commas between them.",
+     "on, off or a list of files", parse_report},
+    {PREFIX "REPORT_FORMAT", "auto",
+     "The form of the report on standard error: text, json, csv or none. auto follows "
+     "TALP_OUTPUT_FORMAT, and is text without it.",
+     "auto, text, json, csv or none", parse_report_format},
+    {PREFIX "CLOCK", "auto",
+     "The report's clock. auto is the processor's counter where that is steady; system is "
+     "CLOCK_MONOTONIC.",
+     "auto or system", parse_clock},
+    {PREFIX "LAUNCHER", "auto",
+     "The command, with its options, through which offpath run -n starts ranks. auto is the MPI's "
+     "own.",
+     "a command", parse_launcher},
+    {PREFIX "TIER", "auto",
+     "The node's fast directory, on persistent memory, a local disk or tmpfs; %n stands for the "
+     "node's number. auto is /dev/shm, or /var/tmp where that is smaller than 1 GiB.",
+     "auto or a directory", parse_tier},
+    {PREFIX "STORE", "offpath-store",
+     "The directory behind the tier, on a file system that all ranks share; or none.",
+     "none or one directory for all nodes", parse_store},
+    {PREFIX "CKPT_KEEP", "2", "The versions of a checkpoint that the tier and the store each keep.",
+     "a whole number from 1 to 1000", parse_keep},
+    {PREFIX "CKPT_REDUNDANCY", "auto",
+     "What the nodes keep for each other: none, partner, xor or rs. auto is partner.",
+     "auto, none, partner, xor or rs", parse_redundancy},
+    {PREFIX "CKPT_BANDWIDTH", "none",
+     "The most that a node sends to the store in a second, such as 200MB or 1GiB.",
+     "none or a rate with its unit, such as 200MB/s or 1GiB/s", parse_bandwidth},
+    {PREFIX "CKPT_STEP", "newest", "The step that offp_ckpt_restore takes.",
+     "newest or a whole number from 0 up", parse_step},
+    {PREFIX "CKPT_INTERVAL", "auto",
+     "The time after which a checkpoint is due, or none. auto is Young's interval.",
+     "auto, none or " A_TIME, parse_interval},
+    {PREFIX "CKPT_MTBF", "24h",
+     "For Young's interval: the job's mean time between failures that the tier survives.", A_TIME,
+     parse_mtbf},
+    {PREFIX "CKPT_STORE_MTBF", "none",
+     "The mean time between failures that only the store survives; it spaces the drains by Young's "
+     "interval. With none, every version is drained.",
+     "none or " A_TIME, parse_store_mtbf},
+    {PREFIX "CKPT_SIGNAL", "USR2", "The signal that makes a checkpoint due, or none.",
+     "none, USR1, USR2, TERM, INT, HUP, URG, ALRM or XCPU", parse_signal},
+    {PREFIX "CKPT_TIME_LIMIT", "auto",
+     "How long the program may run, or none; a checkpoint is due in time before that. auto follows "
+     "SLURM_JOB_END_TIME.",
+     "auto, none or " A_TIME, parse_time_limit},
+};
+const size_t offp_setting_count = OFFP_COUNT_OF(offp_setting_table);

@@ -1,0 +1,60 @@
+/* The note of a checkpoint's slot, as docs/formats.md describes it: a tag and then, in a part, its
+ * items in the order of their labels. A part is what one rank saved of one version. */
+#ifndef OFFP_CKPT_MANIFEST_H
+#define OFFP_CKPT_MANIFEST_H
+
+#include "base/array.h"
+#include "grid/box.h"
+#include "tier/record.h"
+
+enum { OFFP_LABEL_MAX = 255, OFFP_CKPT_MOST_RANKS = 1 << 24 };
+
+typedef struct {
+    int64_t step;
+    int64_t saved_at;     /* seconds since 1970 */
+    uint64_t fingerprint; /* of all that the ranks of a version must have alike */
+    int32_t rank, ranks;
+} offp_ckpt_tag;
+
+typedef enum { OFFP_ITEM_PLAIN = 1, OFFP_ITEM_SHARED, OFFP_ITEM_FIELD } offp_item_kind;
+
+typedef struct {
+    int64_t bytes;
+    uint8_t kind;
+    /* The rest is a field's, and else zero. */
+    uint8_t ndims;
+    uint8_t staggered[OFFP_AXES];
+    uint8_t planar; /* component after component, rather than cell after cell */
+    char number;    /* an offp_scalar's kind, or 0 */
+    uint8_t unused;
+    int64_t components, value_bytes;
+    int64_t extent[OFFP_AXES];
+    offp_box box;
+} offp_item_shape;
+
+_Static_assert(sizeof(offp_ckpt_tag) == 32 && sizeof(offp_item_shape) == 104, "they are stored");
+
+typedef struct {
+    offp_item_shape shape;
+    const char *label; /* in the record's note */
+    int64_t at;        /* in its data */
+} offp_item;
+
+typedef OFFP_ARRAY(offp_item) offp_items;
+
+void offp_manifest_add(offp_writer *note, const char *label, const offp_item_shape *shape);
+
+/* Of a part or a parity. */
+offp_status offp_manifest_read_tag(const offp_record *record, offp_ckpt_tag *tag);
+
+/* Free the items even if this fails. */
+offp_status offp_manifest_read_items(const offp_record *record, offp_items *items);
+
+/* Whether two fields are the same array, however each is split and laid out. */
+bool offp_shapes_match(const offp_item_shape *a, const offp_item_shape *b);
+
+/* Writes "a field of 64 x 64 float64" or the like, and returns `text`. */
+enum { OFFP_ITEM_TEXT = 192 };
+const char *offp_shape_describe(const offp_item_shape *shape, char text[OFFP_ITEM_TEXT]);
+
+#endif

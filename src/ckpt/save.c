@@ -1,0 +1,161 @@
+/* A save: one pass into a spare slot, its commit, and one agreement. */
+#include "base/clock.h"
+#include "base/timing.h"
+#include "ckpt/background.h"
+#include "ckpt/home.h"
+#include "ckpt/signals.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef struct {
+    offp_parity_note note; /* only its tag */
+    uint64_t protected, shared;
+    offp_slot *slot;
+    double seconds;                /* that the copy took; afterwards on the slowest rank */
+    bool is_resized, is_for_store; /* on some rank */
+} attempt;
+
+static offp_status fill_slot(offp_ckpt *ckpt, attempt *save, const offp_writer *note,
+                             const offp_layout *data)
+{
+    offp_slot_header shape = {.kind = OFFP_SLOT_CKPT_PART,
+                              .serial = ckpt->next_serial,
+                              .note_bytes = (int64_t)note->bytes.count,
+                              .data_bytes = data->bytes};
+    if (!OFFP_RESERVE(ckpt->shelf, 1))
+        return OFFP_FAIL_NOMEM();
+    offp_spares_settle(&ckpt->spares, true);
+    OFFP_TRY(offp_spares_take(&ckpt->spares, OFFP_SLOT_CKPT_PART, &save->slot));
+    OFFP_TRY(offp_slot_begin(save->slot, &shape));
+    double began = offp_now();
+    offp_cursor from;
+    offp_cursor_begin(&from, data);
+    for (int64_t block = 0; block < offp_slot_blocks(&shape); block++)
+        OFFP_TRY(offp_slot_put(save->slot, block, &from));
+    OFFP_TRY(offp_slot_commit(save->slot, note->bytes.items));
+    save->seconds += offp_now() - began;
+    save->is_resized =
+        ckpt->redundancy && !offp_redundancy_knows(ckpt->redundancy, offp_slot_bytes(&shape));
+    return OFFP_OK;
+}
+
+static offp_status write_part(offp_ckpt *ckpt, attempt *save)
+{
+    offp_writer note = {0};
+    offp_layout data = {0};
+    offp_writer_put(&note, &save->note.tag, sizeof save->note.tag);
+    offp_status status = offp_bindings_lay_out(&ckpt->bindings, &note, &data);
+    if (status == OFFP_OK)
+        status = fill_slot(ckpt, save, &note, &data);
+    free(note.bytes.items);
+    offp_layout_clear(&data);
+    if (status == OFFP_ERR_NOSPACE)
+        offp_error_format("the tier has no room for step %" PRId64
+                          " of \"%s\": %s; free some, lower "
+                          "OFFPATH_CKPT_KEEP, or set OFFPATH_TIER",
+                          save->note.tag.step, ckpt->name, offp_last_cause());
+    return status;
+}
+
+/* Collective. Once it has succeeded on any rank, every rank's part is durable. */
+static offp_status commit(offp_ckpt *ckpt, const char *call, attempt *save, offp_status status)
+{
+    enum { STEP, PROTECTED, SHARED, NANOSECONDS, RESIZED, FOR_STORE };
+    if (status == OFFP_OK)
+        status = write_part(ckpt, save);
+    offp_fact facts[] = {
+        [STEP] = {"the step", save->note.tag.step, OFFP_NUMBER},
+        [PROTECTED] = {"which fields and shared data are protected", (int64_t)save->protected,
+                       OFFP_FINGERPRINT},
+        [SHARED] = {"the bytes of the shared data", (int64_t)save->shared, OFFP_FINGERPRINT},
+        [NANOSECONDS] = {"", (int64_t)(save->seconds * 1e9), OFFP_TALLY},
+        [RESIZED] = {"", save->is_resized, OFFP_TALLY},
+        [FOR_STORE] = {"", save->is_for_store, OFFP_TALLY}};
+    offp_spread found[OFFP_COUNT_OF(facts)];
+    offp_error verdict = {0};
+    offp_error_keep(&verdict,
+                    offp_background_confer(ckpt, call, status, OFFP_COUNT_OF(facts), facts, found));
+    ckpt->next_serial++;
+    if (verdict.status == OFFP_OK) {
+        save->seconds = (double)found[NANOSECONDS].most * 1e-9;
+        save->is_resized = found[RESIZED].most;
+        save->is_for_store = found[FOR_STORE].most;
+    } else if (!ckpt->comm->broken) {
+        offp_spares_give(&ckpt->spares, OFFP_SLOT_CKPT_PART, save->slot);
+        save->slot = NULL;
+    }
+    /* After a time-out the part stays, since another rank may have succeeded. */
+    if (save->slot)
+        offp_shelf_add(&ckpt->shelf, save->slot, &save->note);
+    return offp_error_raise(&verdict);
+}
+
+/* Collective, behind the commit. */
+static offp_status follow_up(offp_ckpt *ckpt, const attempt *save)
+{
+    offp_shelved part = ckpt->shelf.items[ckpt->shelf.count - 1];
+    ckpt->newest = (offp_stored){part.serial, part.note.tag.step, .ranks = ckpt->comm->size};
+    ckpt->newest_is_stored = false;
+    offp_home_mark_saved(ckpt, &ckpt->newest);
+    if (save->is_resized)
+        OFFP_TRY(offp_redundancy_share_size(ckpt->redundancy, part.bytes));
+    offp_background_keep(ckpt, part.serial);
+    if (ckpt->drain && save->is_for_store)
+        offp_background_ship(ckpt);
+    offp_background_retire(ckpt);
+    if (ckpt->redundancy)
+        offp_redundancy_start(ckpt->redundancy, &part);
+    offp_background_prepare(ckpt);
+    ckpt->schedule.save_seconds = save->seconds;
+    return OFFP_OK;
+}
+
+static offp_status save_step(offp_ckpt *ckpt, const char *call, int64_t step, offp_status status)
+{
+    offp_error early = {0};
+    if (status == OFFP_OK && step < 0)
+        status = OFFP_FAIL(OFFP_ERR_ARG, "the step is %" PRId64 "; it must not be negative", step);
+    offp_error_keep(&early, status);
+    double began = offp_now();
+    OFFP_TRY(offp_background_finish_redundancy(ckpt));
+    attempt save = {
+        .note.tag = {step, time(NULL), .rank = ckpt->comm->rank, .ranks = ckpt->comm->size},
+        .protected = offp_bindings_fingerprint(&ckpt->bindings),
+        .shared = offp_bindings_sum_shared(&ckpt->bindings),
+        .is_for_store =
+            ckpt->due > OFFP_CKPT_INTERVAL || offp_schedule_wants_store(&ckpt->schedule, began)};
+    save.note.tag.fingerprint = offp_mix(offp_mix(save.protected, save.shared), (uint64_t)step);
+    save.seconds = offp_now() - began;
+    status = commit(ckpt, call, &save, offp_error_raise(&early));
+    if (status == OFFP_ERR_NOSPACE) {
+        offp_background_make_room(ckpt);
+        OFFP_TRY(offp_ckpt_agree(ckpt, call, OFFP_OK));
+        status = commit(ckpt, call, &save, offp_error_raise(&early));
+    }
+    OFFP_TRY(status);
+    OFFP_TRY(follow_up(ckpt, &save));
+    char done[64];
+    snprintf(done, sizeof done, "step %" PRId64 " is saved in the tier, but ", step);
+    return offp_background_report(ckpt, call, done);
+}
+
+offp_status offp_ckpt_save(offp_ckpt *ckpt, int64_t step)
+{
+    OFFP_TRY(offp_ckpt_check_usable(ckpt, __func__));
+    offp_status status = offp_bindings_await_queues(&ckpt->bindings);
+    ckpt->signals_heeded = offp_signal_count(ckpt->settings.ckpt.signal);
+    offp_visit visit;
+    bool timed = offp_timing_begin(&visit, __func__, OFFP_CALL_CHECKPOINT);
+    double began = offp_now();
+    offp_drain_set_pace(ckpt->drain, OFFP_DRAIN_HELD);
+    status = save_step(ckpt, __func__, step, status);
+    offp_drain_set_pace(ckpt->drain, OFFP_DRAIN_POLITE);
+    /* A failed save counts too, or the program would try again at every step. */
+    offp_schedule_note_save(&ckpt->schedule, began, offp_now(), ckpt->due == OFFP_CKPT_TIME_LIMIT);
+    ckpt->due = OFFP_CKPT_NOT_DUE;
+    if (timed)
+        offp_timing_end(&visit, ckpt->bindings.data_bytes);
+    return status;
+}

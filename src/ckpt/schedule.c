@@ -1,0 +1,94 @@
+#include "ckpt/schedule.h"
+
+#include "base/clock.h"
+#include "base/parse.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static const double GUESSED_STORE_RATE = 100e6; /* a node's bytes a second */
+static const double GUESSED_SAVE_SECONDS = 0.1;
+static const double LONGEST_RESERVE = 60, RESERVED_SHARE = 0.1;
+
+static double program_began;
+
+__attribute__((constructor)) static void note_beginning(void)
+{
+    program_began = offp_now();
+}
+
+static double find_deadline(double limit, double now, double epoch)
+{
+    if (limit > 0)
+        return program_began + limit;
+    const char *text = getenv("SLURM_JOB_END_TIME");
+    int64_t end;
+    return text && offp_parse_whole(text, 1, INT64_MAX, &end) ? now + ((double)end - epoch)
+                                                              : INFINITY;
+}
+
+offp_schedule offp_schedule_begin(const offp_ckpt_settings *settings, bool has_store, double now,
+                                  double epoch)
+{
+    double deadline = find_deadline(settings->time_limit, now, epoch);
+    return (offp_schedule){.settings = *settings,
+                           .has_store = has_store,
+                           .deadline = deadline,
+                           .reserve = fmin(LONGEST_RESERVE, RESERVED_SHARE * (deadline - now)),
+                           .saved_at = now,
+                           .stored_at = now,
+                           .save_seconds = GUESSED_SAVE_SECONDS,
+                           .drain_seconds = -1,
+                           .asked_at = NAN};
+}
+
+bool offp_schedule_nears_limit(offp_schedule *schedule, double now, double node_bytes)
+{
+    schedule->longest_gap = fmax(schedule->longest_gap, now - schedule->asked_at);
+    schedule->asked_at = now;
+    double cap = schedule->settings.bandwidth > 0 ? schedule->settings.bandwidth : INFINITY;
+    double drain = !schedule->has_store           ? 0
+                   : schedule->drain_seconds >= 0 ? schedule->drain_seconds
+                                                  : node_bytes / fmin(cap, GUESSED_STORE_RATE);
+    /* Twice, since times vary and an older version may still be on its way. */
+    double needed = 2 * (schedule->longest_gap + schedule->save_seconds + drain);
+    return now + needed + schedule->reserve >= schedule->deadline;
+}
+
+void offp_schedule_note_save(offp_schedule *schedule, double began, double ended, bool for_limit)
+{
+    schedule->saved_at = ended;
+    schedule->asked_at += ended - began;
+    schedule->has_tried = true;
+    if (for_limit)
+        schedule->deadline = INFINITY;
+}
+
+static double young_interval(double cost, double mtbf)
+{
+    return sqrt(2 * cost * mtbf);
+}
+
+static bool store_interval_is_over(const offp_schedule *schedule, double now)
+{
+    return now - schedule->stored_at >=
+           young_interval(schedule->drain_seconds, schedule->settings.store_mtbf);
+}
+
+bool offp_schedule_interval_is_over(const offp_schedule *schedule, double now)
+{
+    const offp_ckpt_settings *settings = &schedule->settings;
+    if (settings->interval >= 0)
+        return now - schedule->saved_at >= settings->interval;
+    if (!schedule->has_tried) /* only a save can tell what one costs */
+        return true;
+    if (settings->store_mtbf > 0 && schedule->drain_seconds >= 0 &&
+        store_interval_is_over(schedule, now))
+        return true;
+    return now - schedule->saved_at >= young_interval(schedule->save_seconds, settings->mtbf);
+}
+
+bool offp_schedule_wants_store(const offp_schedule *schedule, double now)
+{
+    return schedule->drain_seconds < 0 || store_interval_is_over(schedule, now);
+}

@@ -1,0 +1,116 @@
+#include "ckpt/store.h"
+
+#include "base/directory.h"
+#include "base/error.h"
+#include "ckpt/manifest.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define VERSION_NAME "step-%" PRId64 ".%" PRId64
+#define PART_NAME "%" PRId64 "-of-%" PRId64 ".part"
+
+offp_status offp_store_version_path(const char *store, const offp_stored *version,
+                                    char path[PATH_MAX])
+{
+    return offp_path_print(path, "%s/" VERSION_NAME, store, version->step, version->serial);
+}
+
+offp_status offp_store_part_path(const char *store, const offp_stored *version, int rank,
+                                 char path[PATH_MAX])
+{
+    return offp_path_print(path, "%s/" VERSION_NAME "/" PART_NAME, store, version->step,
+                           version->serial, (int64_t)rank, (int64_t)version->ranks);
+}
+
+/* The first two numbers in a name; the caller checks that they give the name back. */
+static void find_numbers(const char *name, int64_t numbers[2])
+{
+    for (int i = 0; i < 2; i++) {
+        char *end;
+        numbers[i] = strtoll(name + strcspn(name, "0123456789"), &end, 10);
+        name = end;
+    }
+}
+
+static offp_status count_part(void *context, const char *name)
+{
+    offp_stored *version = context;
+    int64_t numbers[2];
+    char expected[NAME_MAX];
+    find_numbers(name, numbers);
+    snprintf(expected, sizeof expected, PART_NAME, numbers[0], numbers[1]);
+    if (strcmp(name, expected) != 0 || numbers[0] >= numbers[1] ||
+        numbers[1] > OFFP_CKPT_MOST_RANKS)
+        return OFFP_OK;
+    if (version->ranks == 0)
+        version->ranks = (int)numbers[1];
+    version->parts += version->ranks == numbers[1];
+    return OFFP_OK;
+}
+
+static offp_status note_version(void *context, const char *name)
+{
+    int64_t numbers[2];
+    char expected[NAME_MAX];
+    find_numbers(name, numbers);
+    snprintf(expected, sizeof expected, VERSION_NAME, numbers[0], numbers[1]);
+    if (strcmp(name, expected) != 0 || numbers[1] == 0 || numbers[1] > INT64_MAX / 2)
+        return OFFP_OK;
+    offp_stored version = {.step = numbers[0], .serial = numbers[1]};
+    return OFFP_PUSH(*(offp_stored_list *)context, version) ? OFFP_OK : OFFP_FAIL_NOMEM();
+}
+
+static int compare_newest_first(const void *a, const void *b)
+{
+    const offp_stored *first = a, *second = b;
+    return (first->serial < second->serial) - (first->serial > second->serial);
+}
+
+offp_status offp_store_list(const char *store, offp_stored_list *versions)
+{
+    OFFP_TRY(offp_directory_visit(store, note_version, versions));
+    for (size_t i = 0; i < versions->count; i++) {
+        char path[PATH_MAX];
+        OFFP_TRY(offp_store_version_path(store, &versions->items[i], path));
+        OFFP_TRY(offp_directory_visit(path, count_part, &versions->items[i]));
+    }
+    if (versions->count > 0)
+        qsort(versions->items, versions->count, sizeof(offp_stored), compare_newest_first);
+    return OFFP_OK;
+}
+
+offp_status offp_store_remove(const char *store, const offp_stored *version)
+{
+    char path[PATH_MAX];
+    OFFP_TRY(offp_store_version_path(store, version, path));
+    return offp_directory_remove(path);
+}
+
+offp_status offp_store_tidy(const char *store, const offp_store_rule *rule)
+{
+    offp_stored_list versions = {0};
+    offp_error failure = {0};
+    offp_error_keep(&failure, offp_store_list(store, &versions));
+    size_t count = failure.status == OFFP_OK ? versions.count : 0;
+    int kept = 0;
+    bool has_own = false;
+    for (int doubted = 0; doubted < 2; doubted++) {
+        for (const offp_stored *version = versions.items; count && version < versions.items + count;
+             version++) {
+            int64_t serial = version->serial;
+            if (serial > rule->settled ||
+                doubted != (serial > rule->restored && serial < rule->restored_before))
+                continue;
+            bool is_own = serial >= rule->first_own, is_whole = offp_stored_is_whole(version);
+            has_own |= is_own && is_whole;
+            if (is_whole ? ++kept > rule->keep && has_own
+                         : serial < rule->settled && (is_own || has_own))
+                offp_error_keep(&failure, offp_store_remove(store, version));
+        }
+    }
+    free(versions.items);
+    return offp_error_raise(&failure);
+}

@@ -1,0 +1,120 @@
+/* offpath ckpt prune. Short of --all, it removes a version only for one that it has verified. */
+#include "base/directory.h"
+#include "base/error.h"
+#include "base/io.h"
+#include "cli/ckpt.h"
+#include "tier/lock.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* The locks last until the process ends. */
+static offp_status lock_all(const offp_catalog *catalog)
+{
+    uint64_t job = offp_lock_new_job();
+    int descriptor;
+    offp_status status = OFFP_OK;
+    if (*catalog->store && access(catalog->store, F_OK) == 0)
+        status = offp_lock_take(catalog->store, DEFFILEMODE, job, 0, &descriptor);
+    for (size_t i = 0; i < catalog->tiers.count && status == OFFP_OK; i++)
+        status = offp_lock_take(catalog->tiers.items[i], S_IRUSR | S_IWUSR, job, 0, &descriptor);
+    return status == OFFP_OK
+               ? OFFP_OK
+               : OFFP_FAIL(status, "cannot prune \"%s\": %s", catalog->name, offp_last_cause());
+}
+
+static offp_status remove_from_tiers(const offp_catalog *catalog, const offp_cataloged *version)
+{
+    for (size_t i = 0; i < catalog->shelf.count; i++) {
+        const offp_shelved *entry = &catalog->shelf.items[i];
+        if (entry->serial == version->stored.serial && unlink(entry->path) != 0)
+            return offp_io_failure("remove", entry->path, errno);
+    }
+    printf("removed step %" PRId64 " from the tier\n", version->stored.step);
+    return OFFP_OK;
+}
+
+static offp_status remove_from_store(const offp_catalog *catalog, int64_t before, int *removed)
+{
+    offp_stored_list stored = {0};
+    offp_status status = *catalog->store ? offp_store_list(catalog->store, &stored) : OFFP_OK;
+    for (size_t i = stored.count;
+         i-- > 0 && status == OFFP_OK && stored.items[i].serial < before;) {
+        status = offp_store_remove(catalog->store, &stored.items[i]);
+        if (status == OFFP_OK && stored.items[i].parts > 0) {
+            printf("removed step %" PRId64 " from the store\n", stored.items[i].step);
+            ++*removed;
+        }
+    }
+    free(stored.items);
+    return status;
+}
+
+/* The serial of the n-th newest good version; 0 if there are not that many. */
+static int64_t find_nth_sound(const offp_catalog *catalog, int64_t n, int where)
+{
+    for (size_t i = 0; i < catalog->versions.count; i++)
+        if (offp_catalog_is_sound(catalog, &catalog->versions.items[i].stored, where) && --n == 0)
+            return catalog->versions.items[i].stored.serial;
+    return 0;
+}
+
+static offp_status prune_some(const offp_ckpt_request *asked, const offp_catalog *catalog,
+                              int *removed)
+{
+    int64_t oldest = asked->drained ? 0 : find_nth_sound(catalog, asked->keep, OFFP_ANYWHERE);
+    for (size_t i = 0; i < catalog->versions.count; i++) {
+        const offp_cataloged *version = &catalog->versions.items[i];
+        if (version->tier_parts + version->parities > 0 &&
+            (asked->drained ? offp_catalog_is_sound(catalog, &version->stored, OFFP_IN_STORE)
+                            : version->stored.serial < oldest)) {
+            OFFP_TRY(remove_from_tiers(catalog, version));
+            ++*removed;
+        }
+    }
+    /* The store must stand alone, for when the tier is gone. */
+    return asked->drained
+               ? OFFP_OK
+               : remove_from_store(catalog, find_nth_sound(catalog, asked->keep, OFFP_IN_STORE),
+                                   removed);
+}
+
+/* Other nodes' tiers are out of reach, so the store first says that their versions are void. */
+static offp_status prune_all(const offp_catalog *catalog)
+{
+    if (*catalog->store && access(catalog->store, F_OK) == 0) {
+        int64_t newest = catalog->versions.count ? catalog->versions.items[0].stored.serial : 0;
+        offp_mark before;
+        offp_mark_read(catalog->store, OFFP_MARK_PRUNED, &before);
+        offp_mark mark = {
+            offp_serial_after(offp_max(offp_max(newest, before.serial), catalog->last.serial)), -1};
+        char saved[PATH_MAX];
+        int removed = 0;
+        OFFP_TRY(offp_mark_write(catalog->store, OFFP_MARK_PRUNED, mark, true));
+        OFFP_TRY(remove_from_store(catalog, INT64_MAX, &removed));
+        OFFP_TRY(offp_path_print(saved, "%s/" OFFP_MARK_SAVED, catalog->store));
+        unlink(saved);
+    }
+    for (size_t i = 0; i < catalog->tiers.count; i++)
+        OFFP_TRY(offp_directory_remove(catalog->tiers.items[i]));
+    puts("removed every version; the next run starts afresh");
+    return OFFP_OK;
+}
+
+offp_status offp_ckpt_command_prune(const offp_ckpt_request *asked, offp_catalog *catalog)
+{
+    OFFP_TRY(lock_all(catalog));
+    catalog->is_locked = true;
+    OFFP_TRY(offp_catalog_read(catalog));
+    if (asked->all)
+        return prune_all(catalog);
+    int removed = 0;
+    OFFP_TRY(prune_some(asked, catalog, &removed));
+    if (removed == 0)
+        puts("there is no version to remove");
+    return OFFP_OK;
+}

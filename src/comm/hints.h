@@ -1,0 +1,19 @@
+/* Settings, with a call's hints laid over them. */
+#ifndef OFFP_COMM_HINTS_H
+#define OFFP_COMM_HINTS_H
+
+#include "base/settings.h"
+
+#include <mpi.h>
+
+typedef struct {
+    offp_settings settings;
+    char **texts; /* by row of the table; the settings may point into them */
+} offp_hinted_settings;
+
+/* A hint's key is a setting's name in any case, with or without OFFPATH_ or OFFPATH_CKPT_. Free the
+ * result even if this fails. */
+offp_status offp_hinted_settings_load(MPI_Info hints, bool warns, offp_hinted_settings *loaded);
+void offp_hinted_settings_free(offp_hinted_settings *loaded);
+
+#endif

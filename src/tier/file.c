@@ -1,0 +1,231 @@
+#include "tier/file.h"
+
+#include "base/draft.h"
+#include "base/error.h"
+#include "base/io.h"
+#include "base/machine.h"
+#include "base/numbers.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Space is taken in strides, so that ranks which share the memory see each other take it. */
+enum { RESERVE_STRIDE = 16 << 20, WRITE_WINDOW = 8 << 20 };
+
+offp_status offp_tier_file_open(offp_tier_file *file, const offp_medium *medium, const char *path,
+                                mode_t mode)
+{
+    *file = (offp_tier_file){.medium = *medium, .path = strdup(path), .descriptor = -1};
+    if (!file->path)
+        return OFFP_FAIL_NOMEM();
+    file->descriptor = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, mode);
+    return file->descriptor < 0 ? offp_io_failure("write", path, errno) : OFFP_OK;
+}
+
+static void unmap(offp_tier_file *file)
+{
+    if (file->medium.access == OFFP_BY_FLUSHING)
+        offp_pmem_unmap(&file->pmem);
+    else if (file->mapping)
+        munmap(file->mapping, (size_t)file->reserved);
+    file->mapping = NULL;
+}
+
+void offp_tier_file_close(offp_tier_file *file)
+{
+    unmap(file);
+    if (file->descriptor >= 0)
+        close(file->descriptor);
+    free(file->path);
+    *file = (offp_tier_file){.descriptor = -1};
+}
+
+void offp_tier_file_remove(offp_tier_file *file)
+{
+    unmap(file);
+    struct stat found;
+    /* Another name may be a user's copy, made with a link. */
+    if (file->descriptor >= 0 && unlink(file->path) == 0 && fstat(file->descriptor, &found) == 0 &&
+        found.st_nlink == 0)
+        offp_tier_file_extend(file, 0);
+}
+
+/* A file system in memory may be larger than the memory; going on would get the job killed. */
+static offp_status check_memory(const offp_tier_file *file, int64_t bytes)
+{
+    struct stat found;
+    if (!file->medium.takes_memory || fstat(file->descriptor, &found) != 0)
+        return OFFP_OK;
+    int64_t more = bytes - found.st_blocks * S_BLKSIZE;
+    if (more <= 0 || more + RESERVE_STRIDE <= offp_machine_spare_memory())
+        return OFFP_OK;
+    return OFFP_FAIL(OFFP_ERR_NOSPACE, "cannot write %s: the node has no memory left for it",
+                     file->path);
+}
+
+static offp_status allocate(offp_tier_file *file, int64_t bytes)
+{
+    OFFP_TRY(offp_draft_check_limit(file->path, bytes));
+    for (int64_t at = file->reserved; at < bytes;) {
+        OFFP_TRY(check_memory(file, bytes));
+        int64_t stride = offp_min(bytes - at, RESERVE_STRIDE);
+        int cause = posix_fallocate(file->descriptor, at, stride);
+        if (cause != 0 && cause != EINTR)
+            return offp_io_failure("write", file->path, cause);
+        at += cause == 0 ? stride : 0;
+    }
+    return OFFP_OK;
+}
+
+static void fault_in(char *mapping, int64_t from, int64_t to)
+{
+#ifdef MADV_POPULATE_WRITE
+    if (madvise(mapping + from, (size_t)(to - from), MADV_POPULATE_WRITE) == 0)
+        return;
+#endif
+    int64_t page = sysconf(_SC_PAGESIZE);
+    for (volatile char *byte = mapping + from; byte < mapping + to; byte += page)
+        *byte = *byte;
+}
+
+static offp_status map(offp_tier_file *file, int64_t bytes)
+{
+    if (file->medium.access == OFFP_BY_FLUSHING) {
+        unmap(file);
+        file->reserved = 0;
+        /* Flushing lines says nothing about the file's size and blocks. */
+        if (fsync(file->descriptor) != 0)
+            return offp_io_failure("write", file->path, errno);
+        OFFP_TRY(offp_pmem_map(&file->pmem, file->descriptor, file->path, &file->mapping));
+    } else {
+        void *address = file->mapping ? mremap(file->mapping, (size_t)file->reserved, (size_t)bytes,
+                                               MREMAP_MAYMOVE)
+                                      : mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE,
+                                             MAP_SHARED, file->descriptor, 0);
+        if (address == MAP_FAILED)
+            return OFFP_FAIL(OFFP_ERR_NOMEM, "cannot map %s: %s", file->path, strerror(errno));
+        file->mapping = address;
+    }
+    fault_in(file->mapping, file->reserved, bytes);
+    return OFFP_OK;
+}
+
+offp_status offp_tier_file_reserve(offp_tier_file *file, int64_t bytes)
+{
+    if (bytes <= file->reserved)
+        return OFFP_OK;
+    int64_t size;
+    OFFP_TRY(offp_io_size(file->descriptor, file->path, &size));
+    bytes = offp_round_up(offp_max(bytes, size), sysconf(_SC_PAGESIZE));
+    offp_status status = allocate(file, bytes);
+    if (status != OFFP_OK && ftruncate(file->descriptor, size) != 0)
+        return offp_io_failure("write", file->path, errno);
+    OFFP_TRY(status);
+    if (file->medium.access != OFFP_BY_WRITING)
+        OFFP_TRY(map(file, bytes));
+    file->reserved = bytes;
+    return OFFP_OK;
+}
+
+offp_status offp_tier_file_extend(offp_tier_file *file, int64_t bytes)
+{
+    OFFP_TRY(offp_draft_check_limit(file->path, bytes));
+    if (ftruncate(file->descriptor, bytes) != 0)
+        return offp_io_failure("write", file->path, errno);
+    file->reserved = bytes;
+    return OFFP_OK;
+}
+
+bool offp_tier_file_is_in_place(const offp_tier_file *file)
+{
+    struct stat held, named;
+    return fstat(file->descriptor, &held) == 0 && stat(file->path, &named) == 0 &&
+           held.st_dev == named.st_dev && held.st_ino == named.st_ino &&
+           held.st_size >= file->reserved;
+}
+
+static void flush(const offp_tier_file *file, int64_t at, int64_t bytes)
+{
+    if (file->medium.access == OFFP_BY_FLUSHING)
+        file->pmem.flush(file->mapping + at, (size_t)bytes);
+}
+
+offp_status offp_tier_file_write(offp_tier_file *file, int64_t at, const void *data, int64_t bytes)
+{
+    if (!file->mapping)
+        return offp_io_write(file->descriptor, file->path, data, bytes, at);
+    uint64_t word;
+    if (bytes == sizeof word && at % bytes == 0) {
+        memcpy(&word, data, sizeof word);
+        atomic_store((_Atomic uint64_t *)(file->mapping + at), word);
+    } else {
+        memcpy(file->mapping + at, data, (size_t)bytes);
+    }
+    flush(file, at, bytes);
+    return OFFP_OK;
+}
+
+/* Starts writing out the last window, and waits for the one before, which then leaves the cache. */
+static offp_status write_behind(offp_tier_file *file, int64_t end)
+{
+    static const unsigned finish =
+        SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+    int64_t begin = file->written_out, middle = file->writing_out;
+    if (end - middle < WRITE_WINDOW)
+        return OFFP_OK;
+    sync_file_range(file->descriptor, middle, end - middle, SYNC_FILE_RANGE_WRITE);
+    if (middle > begin) {
+        /* An error that shows here is not shown to fdatasync again. */
+        if (sync_file_range(file->descriptor, begin, middle - begin, finish) != 0 &&
+            errno != ENOSYS && errno != EINVAL && errno != ENOTSUP && errno != EINTR)
+            return offp_io_failure("write", file->path, errno);
+        posix_fadvise(file->descriptor, begin, middle - begin, POSIX_FADV_DONTNEED);
+    }
+    file->written_out = middle;
+    file->writing_out = end;
+    return OFFP_OK;
+}
+
+/* Stores into a disk's mapping would fault on every page, and first read it from the disk. */
+static offp_status copy_by_writing(offp_tier_file *file, int64_t at, offp_cursor *from,
+                                   int64_t bytes, offp_sum *sum)
+{
+    const char *data = offp_cursor_borrow(from, bytes);
+    char *packed = NULL;
+    if (!data) {
+        if (!(data = packed = malloc((size_t)bytes)))
+            return OFFP_FAIL_NOMEM();
+        offp_cursor_pack(packed, from, bytes);
+    }
+    *sum = offp_sum_of(data, bytes);
+    offp_status status = offp_io_write(file->descriptor, file->path, data, bytes, at);
+    free(packed);
+    return status == OFFP_OK ? write_behind(file, at + bytes) : status;
+}
+
+offp_status offp_tier_file_copy(offp_tier_file *file, int64_t at, offp_cursor *from, int64_t bytes,
+                                offp_sum *sum)
+{
+    if (!file->mapping)
+        return copy_by_writing(file, at, from, bytes, sum);
+    *sum = offp_sum_copy(file->mapping + at, from, bytes);
+    flush(file, at, bytes);
+    return OFFP_OK;
+}
+
+offp_status offp_tier_file_sync(offp_tier_file *file)
+{
+    file->written_out = file->writing_out = 0;
+    if (!file->mapping && fdatasync(file->descriptor) != 0)
+        return offp_io_failure("write", file->path, errno);
+    if (file->mapping && file->medium.access == OFFP_BY_FLUSHING)
+        file->pmem.drain();
+    atomic_thread_fence(memory_order_seq_cst);
+    return OFFP_OK;
+}

@@ -1,0 +1,26 @@
+/* What a directory lies on, and so how a write becomes durable there. */
+#ifndef OFFP_TIER_MEDIUM_H
+#define OFFP_TIER_MEDIUM_H
+
+#include <offpath/status.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    OFFP_BY_WRITING,  /* write and fdatasync */
+    OFFP_BY_MAPPING,  /* stores into a mapping; there is nothing to flush to */
+    OFFP_BY_FLUSHING, /* stores into a mapping, and flushes of cache lines */
+} offp_access;
+
+typedef struct {
+    offp_access access;
+    bool takes_memory; /* its files count against the node's DRAM */
+    const char *name, *survives;
+} offp_medium;
+
+offp_status offp_medium_probe(const char *directory, offp_medium *medium);
+
+/* The bytes that can still be taken in the file system of `path`. */
+int64_t offp_medium_room(const offp_medium *medium, const char *path);
+
+#endif

@@ -1,0 +1,130 @@
+#include "tier/place.h"
+
+#include "base/directory.h"
+#include "base/error.h"
+#include "base/io.h"
+#include "base/numbers.h"
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#define NODE_MARK "%n"
+
+/* The choice must not depend on what is free, or a restart would look elsewhere. */
+static const char *default_tier(void)
+{
+    static const int64_t LEAST_SIZE = 1 << 30; /* a container's is often 64 MiB */
+    struct statvfs system;
+    if (access("/dev/shm", W_OK) == 0 && statvfs("/dev/shm", &system) == 0 &&
+        (system.f_blocks == 0 ||
+         offp_saturating_mul((int64_t)system.f_blocks, (int64_t)system.f_frsize) >= LEAST_SIZE))
+        return "/dev/shm";
+    return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+}
+
+static offp_status put_number(const char *pattern, int node, char text[PATH_MAX])
+{
+    char done[PATH_MAX] = "";
+    for (const char *mark; (mark = strstr(pattern, NODE_MARK));
+         pattern = mark + strlen(NODE_MARK)) {
+        OFFP_TRY(offp_path_print(text, "%s%.*s%d", done, (int)(mark - pattern), pattern, node));
+        memcpy(done, text, strlen(text) + 1);
+    }
+    return offp_path_print(text, "%s%s", done, pattern);
+}
+
+offp_status offp_tier_find(const char *setting, int node, char path[PATH_MAX])
+{
+    char numbered[PATH_MAX], tier[PATH_MAX];
+    OFFP_TRY(put_number(setting ? setting : default_tier(), node, numbered));
+    OFFP_TRY(offp_path_from_setting(numbered, tier));
+    return offp_path_print(path, "%s/offpath-%u", tier, geteuid());
+}
+
+static bool is_private(const char *path)
+{
+    struct stat found;
+    return lstat(path, &found) == 0 && S_ISDIR(found.st_mode) && found.st_uid == geteuid() &&
+           !(found.st_mode & (S_IWGRP | S_IWOTH));
+}
+
+offp_status offp_tier_make(const char *path)
+{
+    OFFP_TRY(offp_directory_make(path, S_IRWXU));
+    if (is_private(path))
+        return OFFP_OK;
+    return OFFP_FAIL(OFFP_ERR_IO,
+                     "%s is a link, belongs to another user, or lets others write; change that, or "
+                     "set OFFPATH_TIER",
+                     path);
+}
+
+typedef struct {
+    const char *setting;
+    char name[PATH_MAX]; /* the first part of the setting's path that has the mark */
+    offp_status (*visit)(void *, const char *path);
+    void *context;
+} search;
+
+static offp_status visit_node(const search *with, int node)
+{
+    char path[PATH_MAX];
+    OFFP_TRY(offp_tier_find(with->setting, node, path));
+    return is_private(path) ? with->visit(with->context, path) : OFFP_OK;
+}
+
+static offp_status try_name(void *context, const char *name)
+{
+    const search *with = context;
+    size_t before = (size_t)(strstr(with->name, NODE_MARK) - with->name);
+    if (strncmp(name, with->name, before) != 0)
+        return OFFP_OK;
+    long node = strtol(name + before, NULL, 10);
+    char expected[PATH_MAX];
+    if (node < 0 || node > INT_MAX)
+        return OFFP_OK;
+    OFFP_TRY(put_number(with->name, (int)node, expected));
+    return strcmp(name, expected) == 0 ? visit_node(with, (int)node) : OFFP_OK;
+}
+
+offp_status offp_tier_visit(const char *setting, offp_status (*visit)(void *, const char *path),
+                            void *context)
+{
+    search with = {.setting = setting, .visit = visit, .context = context};
+    const char *mark = setting ? strstr(setting, NODE_MARK) : NULL;
+    if (!mark)
+        return visit_node(&with, 0);
+    char start[PATH_MAX], parent[PATH_MAX];
+    OFFP_TRY(offp_path_print(start, "%.*s", (int)(mark + strcspn(mark, "/") - setting), setting));
+    OFFP_TRY(offp_path_from_setting(start, parent));
+    char *slash = strrchr(parent, '/');
+    OFFP_TRY(offp_path_print(with.name, "%s", slash + 1));
+    slash[1] = '\0';
+    return offp_directory_visit(parent, try_name, &with);
+}
+
+offp_status offp_store_find(const char *setting, char path[PATH_MAX])
+{
+    char given[PATH_MAX], longer[PATH_MAX], *rest;
+    OFFP_TRY(offp_path_from_setting(setting, given));
+    OFFP_TRY(offp_path_print(path, "/"));
+    for (char *name = strtok_r(given, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
+        OFFP_TRY(offp_path_print(longer, "%s/%s", path[1] ? path : "", name));
+        if (realpath(longer, path))
+            continue;
+        if (errno != ENOENT)
+            return offp_io_failure("use the store", longer, errno);
+        /* What does not exist yet has no links. */
+        int dots = strcmp(name, "..") == 0 ? 2 : strcmp(name, ".") == 0;
+        for (; dots > 0; dots--)
+            *strrchr(longer, '/') = '\0';
+        OFFP_TRY(offp_path_print(path, "%s", *longer ? longer : "/"));
+    }
+    return OFFP_OK;
+}

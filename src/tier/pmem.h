@@ -1,0 +1,23 @@
+/* Persistent memory, through libpmem2. A build without that finds none, and treats it as a disk. */
+#ifndef OFFP_TIER_PMEM_H
+#define OFFP_TIER_PMEM_H
+
+#include <offpath/status.h>
+#include <stddef.h>
+
+typedef enum { OFFP_PMEM_NO, OFFP_PMEM_YES, OFFP_PMEM_FORCED } offp_pmem_finding;
+
+/* Whether flushing cache lines makes a store durable in this directory. */
+offp_pmem_finding offp_pmem_probe(const char *directory);
+
+typedef struct {
+    struct pmem2_map *map;
+    void (*flush)(const void *address, size_t bytes);
+    void (*drain)(void); /* waits for this thread's flushes */
+} offp_pmem;
+
+/* Maps a whole file, whose size is a multiple of the page's. */
+offp_status offp_pmem_map(offp_pmem *pmem, int descriptor, const char *path, char **address);
+void offp_pmem_unmap(offp_pmem *pmem);
+
+#endif

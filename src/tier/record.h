@@ -1,0 +1,38 @@
+/* Reads what a slot holds. No byte is handed out unless its block has the right checksum, and the
+ * file is not mapped, so one that shrinks is an error and no SIGBUS. */
+#ifndef OFFP_TIER_RECORD_H
+#define OFFP_TIER_RECORD_H
+
+#include "tier/format.h"
+
+typedef struct offp_record {
+    char *path;
+    int descriptor;
+    offp_slot_header header; /* its seal is 0 if the slot is vacant, and then nothing else counts */
+    char *note;
+    offp_sum *sums; /* NULL until data is wanted */
+    struct offp_record *base;
+    char *block; /* the last that was wanted in part */
+    int64_t block_held;
+} offp_record;
+
+/* Reads header and note. OFFP_ERR_CORRUPT if they are damaged or the file is too short, and
+ * OFFP_ERR_UNSUPPORTED for a later format. Close it even if this fails. */
+offp_status offp_record_open(offp_record *record, const char *path);
+void offp_record_close(offp_record *record);
+
+offp_status offp_record_load_sums(offp_record *record);
+
+/* Takes the blocks that the record at `path` has alike from there. That file need not exist. */
+offp_status offp_record_lean_on(offp_record *record, const char *path);
+
+/* Within the data. After a failure, `to` may have been written. */
+offp_status offp_record_read(offp_record *record, int64_t at, int64_t bytes, void *to);
+
+/* The block stays the record's, until the next call. */
+offp_status offp_record_view(offp_record *record, int64_t block, const char **data);
+
+/* Reads all of it. */
+offp_status offp_record_verify(offp_record *record);
+
+#endif

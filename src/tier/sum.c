@@ -1,0 +1,20 @@
+#include "tier/sum.h"
+
+static const offp_sum_kernel *best_kernel(void)
+{
+#ifdef OFFP_HAVE_AVX2
+    if (__builtin_cpu_supports("avx2"))
+        return &offp_sum_kernel_avx2;
+#endif
+    return &offp_sum_kernel_portable;
+}
+
+offp_sum offp_sum_of(const void *data, int64_t bytes)
+{
+    return best_kernel()->of(data, bytes);
+}
+
+offp_sum offp_sum_copy(char *to, offp_cursor *from, int64_t bytes)
+{
+    return best_kernel()->copy(to, from, bytes);
+}
