@@ -13,5 +13,10 @@ add_executable(bench-calls calls.c measure.c)
 target_compile_definitions(bench-calls PRIVATE BENCH_MPI_LIBRARY="${mpi_library}")
 target_link_libraries(bench-calls PRIVATE offpath Threads::Threads ${CMAKE_DL_LIBS})
 
+add_executable(bench-ckpt ckpt.c measure.c)
+target_link_libraries(bench-ckpt PRIVATE offpath ${CMAKE_DL_LIBS})
+add_executable(bench-ckpt-memory ckpt_memory.c measure.c)
+target_link_libraries(bench-ckpt-memory PRIVATE offpath Threads::Threads)
+
 add_executable(bench-heat-plain heat_plain.c)
 target_link_libraries(bench-heat-plain PRIVATE OpenMP::OpenMP_C)

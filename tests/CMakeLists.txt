@@ -15,7 +15,7 @@ function(offpath_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 240 ENVIRONMENT "${test_environment}")
 endfunction()
 
-add_library(harness STATIC harness.c model.c stream.c)
+add_library(harness STATIC harness.c model.c saver.c scratch.c stream.c)
 target_include_directories(harness PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(harness PUBLIC PkgConfig::cmocka MPI::MPI_C m)
 
@@ -51,6 +51,9 @@ offpath_mpi_test(halo RANKS 1 2 3 4 5 6 8 MULTIPLE 2)
 offpath_mpi_test(index_halo RANKS 1 2 5)
 offpath_mpi_test(sweep RANKS 1 2 3 5 6 MULTIPLE 4)
 offpath_mpi_test(files RANKS 1 4)
+offpath_mpi_test(tier RANKS 1 LIBRARY offpath-objects)
+offpath_mpi_test(ckpt RANKS 2)
+offpath_mpi_test(ckpt_nodes RANKS 4 MULTIPLE 4)
 offpath_mpi_test(heat_kernels RANKS 1 LIBRARY heat-solver)
 heat_add_vector_kernel(test-heat_kernels eight_lanes 8 -Wno-psabi -Wno-missing-prototypes)
 
@@ -62,19 +65,23 @@ offpath_test(example-life ${MPIEXEC_EXECUTABLE} -n 3 $<TARGET_FILE:example-life>
 
 add_executable(victim victim.c)
 target_link_libraries(victim PRIVATE offpath)
+add_executable(ckpt-job ckpt_job.c)
+add_executable(ckpt-job-journaled ckpt_job.c journal.c)
+target_link_libraries(ckpt-job PRIVATE offpath)
+target_link_libraries(ckpt-job-journaled PRIVATE offpath Threads::Threads)
 add_executable(settings-table settings_table.c)
 target_link_libraries(settings-table PRIVATE offpath-objects)
 get_target_property(link_time_code offpath-objects INTERPROCEDURAL_OPTIMIZATION_RELEASE)
-set_target_properties(settings-table test-internals test-meter PROPERTIES
+set_target_properties(settings-table test-internals test-meter test-tier PROPERTIES
   INTERPROCEDURAL_OPTIMIZATION_RELEASE ${link_time_code})
 
 # Compiled here so that the compiler and the linter see them; `./dev fuzz` builds the fuzzers.
-add_library(fuzz-targets OBJECT fuzz_npy.c fuzz_report.c)
+add_library(fuzz-targets OBJECT fuzz_ckpt.c fuzz_npy.c fuzz_report.c)
 target_include_directories(fuzz-targets PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 
 list(APPEND test_environment PYTHONDONTWRITEBYTECODE=1 TEST_BUILD=${PROJECT_BINARY_DIR}
      TEST_LAUNCHER=${MPIEXEC_EXECUTABLE} TEST_SANITIZE=${OFFPATH_SANITIZE})
 add_subdirectory(planted)
-foreach(name heat killed project report run)
+foreach(name ckpt_command crashes heat killed project report run)
   offpath_test(${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py -v)
 endforeach()

@@ -114,7 +114,8 @@ class Installed(Case):
             Path("program.c").write_text(source)
             for ranks, check, flags in ((1, "off", plain), (3, "on", measured)):
                 self.output_of("cc", "-Wall", "-Werror", "program.c", *flags, "-o", "program")
-                result = run(LAUNCHER, "-n", ranks, "./program", env={"OFFPATH_CHECK": check})
+                settings = {"OFFPATH_CHECK": check, "OFFPATH_TIER": "tier"}
+                result = run(LAUNCHER, "-n", ranks, "./program", env=settings)
                 self.assertEqual((result.returncode, result.stdout), (0, promised + "\n"))
                 self.assertEqual("Parallel efficiency" in result.stderr, flags is measured)
 

@@ -14,10 +14,11 @@
 
 enum { PIECE = 2 * OFFP_BLOCK_BYTES, TABLE_BYTES_A_FACTOR = 32 };
 
-/* One chunk of this rank's part on its way to all its holders. */
+/* One chunk of this rank's part on its way to one holder. It must not wait for another holder, who
+ * may be busy with a parity that waits for this one. */
 typedef struct {
     offp_chunk left;
-    MPI_Request requests[OFFP_STRIPE_ROWS];
+    MPI_Request request;
     unsigned char *piece;
 } stream;
 
@@ -42,7 +43,7 @@ struct offp_redundancy {
     int64_t serial;
     const char *path;
     int descriptor;
-    stream streams[OFFP_STRIPE_WIDTH];
+    stream streams[OFFP_STRIPE_WIDTH][OFFP_STRIPE_ROWS];
     MPI_Status unused[OFFP_STRIPE_WIDTH];
 
     /* Parities are made one after the other, so that the memory does not grow with their number. */
@@ -59,12 +60,13 @@ static int tag_of(int chunk, int row)
     return chunk * OFFP_STRIPE_ROWS + row;
 }
 
-static offp_status advance_stream(offp_redundancy *self, int chunk, bool *moved, bool *busy)
+static offp_status advance_stream(offp_redundancy *self, int chunk, int row, bool *moved,
+                                  bool *busy)
 {
-    stream *out = &self->streams[chunk];
-    const offp_ring *ring = self->with.ring;
-    int is_free;
-    OFFP_TRY(OFFP_MPI(MPI_Testall, ring->rows, out->requests, &is_free, self->unused));
+    stream *out = &self->streams[chunk][row];
+    int is_free = out->request == MPI_REQUEST_NULL;
+    if (!is_free)
+        OFFP_TRY(OFFP_MPI(MPI_Test, &out->request, &is_free, MPI_STATUS_IGNORE));
     *busy |= !is_free || out->left.bytes > 0;
     if (!is_free || out->left.bytes == 0)
         return OFFP_OK;
@@ -72,13 +74,11 @@ static offp_status advance_stream(offp_redundancy *self, int chunk, bool *moved,
     if (self->descriptor >= 0)
         offp_error_keep(&self->failure, offp_io_read(self->descriptor, self->path, out->piece,
                                                      bytes, out->left.at));
-    for (int row = 0; row < ring->rows; row++)
-        OFFP_TRY(OFFP_MPI(MPI_Issend, out->piece, (int)bytes, MPI_BYTE,
-                          offp_ring_holder(ring, chunk, row), tag_of(chunk, row), self->with.mpi,
-                          &out->requests[row]));
     out->left = (offp_chunk){out->left.at + bytes, out->left.bytes - bytes};
     *moved = true;
-    return OFFP_OK;
+    return OFFP_MPI(MPI_Issend, out->piece, (int)bytes, MPI_BYTE,
+                    offp_ring_holder(self->with.ring, chunk, row), tag_of(chunk, row),
+                    self->with.mpi, &out->request);
 }
 
 /* A chunk that is shorter than the parity counts as zeros from its end on. */
@@ -150,8 +150,9 @@ static offp_poll advance(void *subject)
         return OFFP_IDLE;
     bool moved = false, busy = false;
     offp_status status = advance_parity(self, &moved, &busy);
-    for (int chunk = 0; chunk < self->with.ring->width && status == OFFP_OK; chunk++)
-        status = advance_stream(self, chunk, &moved, &busy);
+    for (int chunk = 0; chunk < self->with.ring->width; chunk++)
+        for (int row = 0; row < self->with.ring->rows && status == OFFP_OK; row++)
+            status = advance_stream(self, chunk, row, &moved, &busy);
     offp_error_keep(&self->breakdown, status);
     if (moved)
         self->has_moved = true;
@@ -171,21 +172,20 @@ offp_status offp_redundancy_open(const offp_redundancy_setup *setup, offp_redund
     int count = offp_ring_parity_count(setup->ring);
     *self = (offp_redundancy){.with = *setup,
                               .part_bytes = calloc((size_t)setup->comm->size, sizeof(int64_t)),
-                              .memory = calloc(2 * width + 1, PIECE),
+                              .memory = calloc(width * (size_t)(1 + setup->ring->rows) + 1, PIECE),
                               .source = {.advance = advance, .subject = self},
                               .descriptor = -1,
                               .parities = calloc((size_t)count + 1, sizeof(parity)),
                               .parity_count = count};
     if (!self->part_bytes || !self->memory || !self->parities)
         return OFFP_FAIL_NOMEM();
+    unsigned char *piece = self->sum = self->memory;
     for (size_t i = 0; i < width; i++) {
-        self->pieces[i] = self->memory + i * PIECE;
-        self->streams[i].piece = self->memory + (width + i) * PIECE;
+        self->pieces[i] = piece += PIECE;
         self->receives[i] = MPI_REQUEST_NULL;
-        for (int row = 0; row < OFFP_STRIPE_ROWS; row++)
-            self->streams[i].requests[row] = MPI_REQUEST_NULL;
+        for (int row = 0; row < setup->ring->rows; row++)
+            self->streams[i][row] = (stream){.request = MPI_REQUEST_NULL, .piece = piece += PIECE};
     }
-    self->sum = self->memory + 2 * width * PIECE;
     return OFFP_OK;
 }
 
@@ -306,7 +306,8 @@ void offp_redundancy_start(offp_redundancy *self, const offp_shelved *part)
     self->failure.status = OFFP_OK;
     offp_error_keep(&self->failure, offp_io_open_to_read(self->path, &self->descriptor));
     for (int i = 0; i < self->with.ring->width; i++)
-        self->streams[i].left = offp_chunk_of(part->bytes, self->with.ring->width, i);
+        for (int row = 0; row < self->with.ring->rows; row++)
+            self->streams[i][row].left = offp_chunk_of(part->bytes, self->with.ring->width, i);
     for (int i = 0; i < self->parity_count; i++) {
         parity *held = &self->parities[i];
         offp_status status =
