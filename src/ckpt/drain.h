@@ -11,7 +11,7 @@
 typedef struct offp_drain offp_drain;
 
 /* `rate` is in bytes a second, or 0. The leader also marks the store, and tidies it. */
-offp_status offp_drain_open(const char *store, double rate, bool leads, offp_drain **drain);
+offp_status offp_drain_open(const char *store, double rate, bool leads, offp_drain **opened);
 
 /* Leaves a thread that is stuck in the store behind, to free itself. Accepts NULL. */
 void offp_drain_close(offp_drain *drain);

@@ -47,7 +47,9 @@ offp_status offp_ckpt_due(offp_ckpt *ckpt, offp_ckpt_reason *reason)
     offp_status status =
         reason ? OFFP_OK : OFFP_FAIL(OFFP_ERR_ARG, "offp_ckpt_due has nowhere to put its answer");
     OFFP_TRY(offp_background_confer(ckpt, __func__, status, 1, &own, &found));
-    *reason = ckpt->due = (offp_ckpt_reason)found.most;
+    ckpt->due = (offp_ckpt_reason)found.most;
+    if (reason)
+        *reason = ckpt->due;
     OFFP_TRY(offp_background_report(ckpt, __func__, ""));
     return lend_a_hand(ckpt, gap);
 }

@@ -63,7 +63,7 @@ static offp_box slab_at(const offp_box *box, int64_t first, int64_t most)
     offp_box slab = *box;
     bool is_whole = true; /* on the faster axes */
     for (int axis = OFFP_AXES - 1; axis >= 0; axis--) {
-        int64_t length = offp_box_length(box, axis), index = first % length;
+        int64_t length = box->upper[axis] - box->lower[axis], index = first % length;
         int64_t taken = is_whole ? offp_min(most, length - index) : 1;
         slab =
             offp_box_with(slab, axis, box->lower[axis] + index, box->lower[axis] + index + taken);

@@ -233,13 +233,12 @@ offp_status offp_ckpt_steps(offp_ckpt *ckpt, int most, int64_t steps[], int *cou
 {
     OFFP_TRY(offp_ckpt_check_usable(ckpt, __func__));
     bool has_room = count && most >= 0 && (steps || most == 0);
-    OFFP_TRY(offp_background_confer(
-        ckpt, __func__,
+    offp_status status =
         has_room ? OFFP_OK
-                 : OFFP_FAIL(OFFP_ERR_ARG, "offp_ckpt_steps has nowhere to put its answer"),
-        0, NULL, NULL));
+                 : OFFP_FAIL(OFFP_ERR_ARG, "offp_ckpt_steps has nowhere to put its answer");
+    OFFP_TRY(offp_ckpt_agree(ckpt, __func__, status));
     offp_survey survey;
-    offp_status status = offp_survey_take(ckpt, __func__, &survey);
+    status = offp_survey_take(ckpt, __func__, &survey);
     *count = 0;
     for (size_t i = 0; status == OFFP_OK && i < survey.versions.count; i++)
         if (seems_whole(&survey.versions.items[i]) && (*count)++ < most)

@@ -60,7 +60,7 @@ static offp_status probe_nearest(char *path, offp_medium *medium)
 
 static void print_place(const char *title, offp_status found, char *path, bool is_tier)
 {
-    offp_medium medium;
+    offp_medium medium = {0};
     char room[OFFP_SIZE_TEXT];
     printf("  %-10s %s\n", title, found == OFFP_OK ? path : "");
     if (found != OFFP_OK || probe_nearest(path, &medium) != OFFP_OK) {
