@@ -31,6 +31,12 @@ __attribute__((format(printf, 1, 2))) static void tell(const char *format, ...)
         abort();
 }
 
+static void tell_warning(const char *message, void *unused)
+{
+    (void)unused;
+    tell("warning %s\n", message);
+}
+
 /* Only some stretches of cells change, so that the drain has blocks to skip. */
 static int paint(int64_t step, bool checks)
 {
@@ -111,6 +117,7 @@ int main(int argc, char **argv)
     int level = getenv("JOB_THREADS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
     MPI_Init_thread(&argc, &argv, level, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    offp_set_warning_hook(tell_warning, NULL);
     offp_queue *queue;
     offp_grid *grid;
     offp_grid_desc line = {sizeof line, .ndims = 1, .extent = {strtoll(argv[1], NULL, 10)}};

@@ -39,8 +39,9 @@ class EveryStep(Case):
             print(file=self.server.stdin, flush=True)
             lines = []
             while not (line := self.server.stdout.readline()).startswith("closed"):
-                self.assertTrue(line and "wrong" not in line, line)
-                lines.append(line)
+                # A crash leaves a record whole or absent, and never for a checksum to catch.
+                self.assertTrue(line and "wrong" not in line and "is damaged" not in line, line)
+                lines += [line] * line.startswith(("restored", "error"))
             self.assertEqual(line, "closed 0\n")
             kind, *rest = lines[-1].split()
             self.outcomes[state] = int(rest[0]) if kind == "restored" else lines[-1]

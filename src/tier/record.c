@@ -18,13 +18,13 @@ static offp_status read_header(offp_record *record)
     offp_slot_header *header = &record->header;
     int64_t size;
     OFFP_TRY(offp_io_size(record->descriptor, record->path, &size));
-    if (size == 0) /* its writer died before taking space */
+    /* A new file may have any size after a crash, but it has only zeros where the seal is. */
+    OFFP_TRY(
+        offp_io_read(record->descriptor, record->path, header, offp_min(size, sizeof *header), 0));
+    if (header->seal == 0)
         return OFFP_OK;
     if (size < (int64_t)sizeof *header)
         return damaged(record, "it is truncated");
-    OFFP_TRY(offp_io_read(record->descriptor, record->path, header, sizeof *header, 0));
-    if (header->seal == 0)
-        return OFFP_OK;
     if (header->seal != offp_slot_seal_of(header) ||
         memcmp(header->magic, OFFP_SLOT_MAGIC, sizeof header->magic) != 0)
         return damaged(record, "its header has a wrong checksum");
