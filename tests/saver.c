@@ -67,6 +67,7 @@ void save_steps(const char *hints, size_t bytes, int first, int last)
         OK(offp_ckpt_wait(job.ckpt));
     }
     OK(saver_close(&job));
+    scratch_meet(); /* each rank has removed its spares */
 }
 
 void expect_step(const char *hints, size_t bytes, int64_t step)

@@ -25,6 +25,7 @@ int scratch_open(void **state)
     setenv("OFFPATH_STORE", "store", 1);
     *warnings = '\0';
     offp_set_warning_hook(collect, NULL);
+    begin_case(0);
     return world_open(state);
 }
 

@@ -78,6 +78,34 @@ TEST(the_good_version_outlasts_the_damaged_one_after_it)
     expect_step("step=1", SMALL, 1);
 }
 
+TEST(a_close_mends_the_stores_copy_of_what_was_restored)
+{
+    save_steps("", BLOCKS, 1, 1);
+    damage(STORED_OF_1, 1, -1, false);
+    expect_step("", BLOCKS, 1);
+    scratch_run("rm -r tier0");
+    expect_step("", BLOCKS, 1);
+}
+
+TEST(a_copy_that_cannot_be_read_is_no_reason_to_go_back)
+{
+    save_steps("", SMALL, 1, 2);
+    scratch_run(
+        "rm -r tier0 && cd store/ckpt/job/step-2.* && mv 1-of-2.part x && mkdir 1-of-2.part");
+    saver job = saver_open("", SMALL);
+    saver_expect(&job, -2, OFFP_ERR_IO, "step 2 of checkpoint \"job\" is out of reach");
+    OK(offp_ckpt_restore_step(job.ckpt, 1));
+    OK(saver_close(&job));
+}
+
+TEST(slots_shrink_with_the_data)
+{
+    save_steps("", BLOCKS, 1, 3);
+    save_steps("", SMALL, 4, 6);
+    int64_t bytes;
+    CHECK(scratch_count(SLOTS, &bytes) == 4 && bytes < BLOCKS);
+}
+
 TEST(the_user_can_pick_an_older_version)
 {
     save_steps("keep=3", SMALL, 1, 5);
@@ -232,6 +260,9 @@ TEST(a_failed_drain_is_reported_by_the_next_call)
     while ((status = saver_save(&job, step)) == OFFP_OK)
         step++;
     FAILS(status, OFFP_ERR_IO, "is saved in the tier, but step");
+    int64_t last;
+    OK(offp_ckpt_last_step(job.ckpt, &last));
+    CHECK(last == step);
     saver_expect(&job, step, OFFP_OK, "");
     FAILS(offp_ckpt_wait(job.ckpt), OFFP_ERR_IO, "did not reach the store");
     scratch_run("rm store && mv away store");
@@ -304,6 +335,7 @@ TEST(all_ranks_find_a_checkpoint_due_when_one_does)
     CHECK(reason_of(&job) == OFFP_CKPT_NOT_DUE);
     if (world.rank == 1)
         raise(SIGUSR2);
+    OK(saver_save(&job, 1)); /* the program has not heard of the signal yet */
     CHECK(reason_of(&job) == OFFP_CKPT_SIGNAL && reason_of(&job) == OFFP_CKPT_SIGNAL);
     OK(saver_save(&job, 1));
     CHECK(reason_of(&job) == OFFP_CKPT_NOT_DUE);
@@ -315,6 +347,8 @@ TEST(all_ranks_find_a_checkpoint_due_when_one_does)
     for (int i = 0; i < 2; i++) {
         job = saver_open(hints[i], SMALL);
         CHECK(reason_of(&job) == (i ? OFFP_CKPT_TIME_LIMIT : OFFP_CKPT_INTERVAL));
+        FAILS(saver_save(&job, -1), OFFP_ERR_ARG, "");
+        CHECK(reason_of(&job) == (i ? OFFP_CKPT_TIME_LIMIT : OFFP_CKPT_NOT_DUE));
         OK(saver_save(&job, 2));
         CHECK(reason_of(&job) == OFFP_CKPT_NOT_DUE);
         OK(saver_close(&job));
@@ -374,6 +408,9 @@ int main(int argc, char **argv)
         IN_SCRATCH(damage_gives_another_copy_or_an_older_version_with_a_warning),
         IN_SCRATCH(a_checkpoint_whose_files_are_gone_is_no_fresh_start),
         IN_SCRATCH(the_good_version_outlasts_the_damaged_one_after_it),
+        IN_SCRATCH(a_close_mends_the_stores_copy_of_what_was_restored),
+        IN_SCRATCH(a_copy_that_cannot_be_read_is_no_reason_to_go_back),
+        IN_SCRATCH(slots_shrink_with_the_data),
         IN_SCRATCH(the_user_can_pick_an_older_version),
         IN_SCRATCH(a_buffer_that_does_not_fit_is_named_and_nothing_is_touched),
         IN_SCRATCH(sizes_can_be_restored_first_and_can_change),

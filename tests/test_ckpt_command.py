@@ -138,7 +138,7 @@ class Command(WithTier):
         self.save_three()
         listing = self.ckpt("list")
         self.assertEqual(
-            re.findall(r"^ +(\d+) .* 2 .* whole, redundancy +whole$", listing, re.M),
+            re.findall(r"^ +(\d+) .* 2 .* whole, 2 parities +whole$", listing, re.M),
             ["30", "20", "10"],
         )
         self.assertIn("u: a field of 20 x 12 x 10 float64", listing)
@@ -163,6 +163,10 @@ class Command(WithTier):
         self.ckpt("prune", "job", "--all", "--tier", "login-node")
         self.assertIn("restored -1", self.output_of(*job, 1))
         self.assertIn("restored 1", self.output_of(*job, 0))
+        shutil.rmtree("offpath-store")
+        shutil.copytree("tier0", "login-node")
+        self.ckpt("prune", "job", "--all", "--tier", "login-node")
+        self.assertIn("restored -1", self.output_of(*job, 0))
 
     def test_bad_commands_are_refused(self):
         Path("x").mkdir()
@@ -199,6 +203,13 @@ class OwnMounts(Case):
         self.assertRegex(output, r"error 6 .*no room for step 3.*No space left")
         self.assertEqual(re.findall(r"restored (-?\d+)", output), ["-1", "2"])
         self.assertIn("saved 5", output)
+
+    def test_a_full_store_gives_up_what_is_no_longer_to_be_kept(self):
+        Path("offpath-store").mkdir()
+        job = 'OFFPATH_TIER=tier OFFPATH_CKPT_KEEP={} "$1" 250000 run {}'
+        jobs = [job.format(9, step) for step in (1, 2, 3)] + [job.format(1, 4)]
+        output = self.inside("-o size=7M none offpath-store", " && ".join(jobs))
+        self.assertTrue(output.endswith("stored 4\nclosed 0\n"), output)
 
     def test_two_unrelated_jobs_share_the_default_tier(self):
         def job(directory, store):

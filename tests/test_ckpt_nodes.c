@@ -189,6 +189,34 @@ TEST(damage_is_mended_from_redundancy_and_a_damaged_parity_is_not_believed)
     expect_step(hints, SMALL, 1);
 }
 
+TEST(old_parities_of_another_width_are_not_in_the_way)
+{
+    save_steps("store=none node_size=2 redundancy=xor", SMALL, 1, 1);
+    for (int lost = 0; lost < world.size; lost++) {
+        expect_step("store=none node_size=1 redundancy=xor", SMALL, 1);
+        scratch_run("rm -r tier%d", (lost + 1) % world.size);
+    }
+    expect_step("store=none node_size=1 redundancy=xor", SMALL, 1);
+}
+
+TEST(a_restored_version_without_parities_does_not_displace_one_with_them)
+{
+    const char *hints = "store=none node_size=1";
+    offp_grid_desc shape = {sizeof shape, .ndims = 1, .extent = {20, 1, 1}};
+    run_field_job(hints, &shape, (offp_field_desc){0}, 2, true);
+    run_field_job("store=none node_size=1 redundancy=none", &shape, (offp_field_desc){0}, 3, true);
+    if (enter_subset(2)) {
+        offp_ckpt *ckpt;
+        OK(open_with(world.comm, "job", hints, &ckpt));
+        OK(offp_ckpt_restore_step(ckpt, 3));
+        OK(offp_ckpt_save(ckpt, 4));
+        CHECK(world.rank > 0 || count_records("tier0/*/ckpt/*/job/*.slot", 2) == 2);
+        OK(offp_ckpt_close(ckpt));
+    }
+    leave_subset();
+    CHECK(count_records("tier*/*/ckpt/*/job/*.slot", 2) == 0);
+}
+
 TEST(the_redundancy_moves_on_while_the_program_computes)
 {
     const char *hints = "store=none node_size=1 keep=1";
@@ -219,6 +247,8 @@ int main(int argc, char **argv)
         IN_SCRATCH(parts_are_found_on_whichever_node_holds_them),
         IN_SCRATCH(a_field_is_rebuilt_for_fewer_ranks),
         IN_SCRATCH(damage_is_mended_from_redundancy_and_a_damaged_parity_is_not_believed),
+        IN_SCRATCH(old_parities_of_another_width_are_not_in_the_way),
+        IN_SCRATCH(a_restored_version_without_parities_does_not_displace_one_with_them),
         IN_SCRATCH(the_redundancy_moves_on_while_the_program_computes),
     };
     return run_once(argc, argv, tests, COUNT_OF(tests));

@@ -260,14 +260,18 @@ TEST(rates_times_and_signals_are_read_as_people_type_them)
                  {" 64k\r", 65536},
                  {"1e6", 1e6},
                  {"None", 0}},
-      times[] = {
-          {"90", 90}, {"2 Hours", 7200}, {"1:30:00", 5400}, {"2-00:00:10", 172810}, {"7d", 604800}};
+      times[] = {{"90", 90},
+                 {"2 Hours", 7200},
+                 {"1:30:00", 5400},
+                 {"2-00:00:10", 172810},
+                 {"1h 30m", 5400}};
     for (size_t i = 0; i < COUNT_OF(rates); i++) {
         CHECK(with_hint("bandwidth", rates[i].text, OFFP_OK).bandwidth == rates[i].value);
         CHECK(with_hint("offpath_ckpt_time_limit", times[i].text, OFFP_OK).time_limit ==
               times[i].value);
     }
-    char *const bad[] = {"100", "1,5GB", "10 Mbit", "-1MB", "MB", "10:00", "1:2:3:4"};
+    char *const bad[] = {"100", "1,5GB", "10 Mbit", "1Gb",   "1h30",
+                         "1 2", "-1MB",  "MB",      "10:00", "1:2:3:4"};
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         with_hint("CKPT_BANDWIDTH", bad[i], OFFP_ERR_ARG);
         with_hint("interval", bad[i], i == 0 ? OFFP_OK : OFFP_ERR_ARG);

@@ -63,7 +63,6 @@ offp_status heat_checkpoint_save(heat_checkpoint *self, const heat_solver *solve
     offp_status status = offp_ckpt_protect_field(self->ckpt, "u", heat_solver_field(solver));
     if (status == OFFP_OK)
         status = offp_ckpt_save(self->ckpt, solver->step);
-    if (status == OFFP_OK)
-        self->saved_step = solver->step;
+    offp_ckpt_last_step(self->ckpt, &self->saved_step);
     return status;
 }

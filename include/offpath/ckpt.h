@@ -2,7 +2,7 @@
  * background. A checkpoint's identity is its user, its store's absolute path and its name.
  *
  * A failure in the background is returned, once, by the next save, due, wait or close. That call
- * has still done its own work, and the message says so. */
+ * has still done its own work: the message says so, and so does offp_ckpt_last_step. */
 #ifndef OFFPATH_CKPT_H
 #define OFFPATH_CKPT_H
 
@@ -39,6 +39,10 @@ OFFP_API offp_status offp_ckpt_protect_field(offp_ckpt *ckpt, const char *label,
  * When it returns OFFP_OK on any rank, that step outlives the death of every process. Fails with
  * OFFP_ERR_NOSPACE if the tier is full; the versions that were kept are then intact. */
 OFFP_API offp_status offp_ckpt_save(offp_ckpt *ckpt, int64_t step);
+
+/* Local. The step of the newest version that this handle has saved or restored, or -1. After a save
+ * that failed, it tells whether the failure was the background's. */
+OFFP_API offp_status offp_ckpt_last_step(const offp_ckpt *ckpt, int64_t *step);
 
 /* Collective, blocks; waits for each field's queue. Fills all that is protected from the newest
  * whole version, or from that of OFFPATH_CKPT_STEP; other labels of the version are left out.

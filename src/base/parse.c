@@ -86,14 +86,21 @@ bool offp_parse_seconds(const char *text, double *seconds)
 
     if (strchr(text, ':'))
         return parse_clock_face(text, seconds);
-    const char *unit = take_amount(text, seconds);
-    for (size_t i = 0; unit && i < OFFP_COUNT_OF(units); i++) {
-        if (offp_is_word(unit, units[i].name)) {
-            *seconds *= units[i].seconds;
-            return true;
-        }
+    *seconds = 0;
+    for (bool is_first = true; is_first || *text; is_first = false) {
+        double amount;
+        if (!(text = take_amount(text, &amount)))
+            return false;
+        size_t length = strcspn(text, OFFP_BLANKS "0123456789"), i = 0;
+        while (i < OFFP_COUNT_OF(units) &&
+               (strlen(units[i].name) != length || strncasecmp(text, units[i].name, length) != 0))
+            i++;
+        if (i == OFFP_COUNT_OF(units) || (length == 0 && (!is_first || *text)))
+            return false;
+        *seconds += amount * units[i].seconds;
+        text += length + strspn(text + length, OFFP_BLANKS);
     }
-    return false;
+    return true;
 }
 
 bool offp_parse_rate(const char *text, double *bytes_a_second)
@@ -103,6 +110,8 @@ bool offp_parse_rate(const char *text, double *bytes_a_second)
     if (!unit)
         return false;
     const char *prefix = *unit ? strchr(prefixes, *unit | ('a' - 'A')) : NULL;
+    if (prefix && *unit != *prefix && unit[1] == 'b') /* Gb may be meant as bits */
+        return false;
     if (prefix) {
         bool is_decimal = strncasecmp(++unit, "b", 1) == 0;
         unit += strncasecmp(unit, "i", 1) == 0;

@@ -15,7 +15,7 @@ bool offp_parse_switch(const char *text, bool *value);
 
 bool offp_parse_whole(const char *text, int64_t least, int64_t most, int64_t *value);
 
-/* Seconds, or a number with a unit (500ms, 10 min, 2h, 7d), or Slurm's [D-]HH:MM:SS. */
+/* Seconds, or numbers with units (500ms, 10 min, 1h30m, 7d), or Slurm's [D-]HH:MM:SS. */
 bool offp_parse_seconds(const char *text, double *seconds);
 
 /* A number with a unit, such as 200MB or 1.5 GiB/s; a bare K, M, G or T counts in 1024s. */

@@ -24,10 +24,14 @@ static bool parse_count(const char *text, int64_t most, int *count)
     return is_valid;
 }
 
-/* `word` stands for 0. */
-static bool parse_time_or(const char *word, const char *text, double *seconds)
+static bool is_none(const char *text)
 {
-    return offp_is_word(text, word) || offp_parse_seconds(text, seconds);
+    return offp_is_word(text, "none") || offp_is_word(text, "off");
+}
+
+static bool parse_time_or_auto(const char *text, double *seconds)
+{
+    return offp_is_word(text, "auto") || offp_parse_seconds(text, seconds);
 }
 
 static bool parse_transports(const char *text, offp_settings *settings)
@@ -54,7 +58,7 @@ static bool parse_transports(const char *text, offp_settings *settings)
 
 static bool parse_timeout(const char *text, offp_settings *settings)
 {
-    return parse_time_or("none", text, &settings->timeout);
+    return is_none(text) || offp_parse_seconds(text, &settings->timeout);
 }
 
 static bool parse_node_size(const char *text, offp_settings *settings)
@@ -85,6 +89,7 @@ static bool parse_report_format(const char *text, offp_settings *settings)
                                         [OFFP_SHOW_JSON] = "json",
                                         [OFFP_SHOW_CSV] = "csv",
                                         [OFFP_SHOW_NOTHING] = "none"};
+    text = is_none(text) ? "none" : text;
     bool automatic = offp_is_word(text, "auto");
     const char *theirs = getenv("TALP_OUTPUT_FORMAT");
     for (size_t i = 0; i < OFFP_COUNT_OF(words); i++) {
@@ -111,12 +116,12 @@ static bool parse_launcher(const char *text, offp_settings *settings)
 static bool parse_tier(const char *text, offp_settings *settings)
 {
     settings->tier = offp_is_word(text, "auto") ? NULL : text;
-    return !offp_is_word(text, "none");
+    return !is_none(text);
 }
 
 static bool parse_store(const char *text, offp_settings *settings)
 {
-    settings->store = offp_is_word(text, "none") ? NULL : text;
+    settings->store = is_none(text) ? NULL : text;
     return !strstr(text, "%n");
 }
 
@@ -133,6 +138,7 @@ const char *const offp_redundancy_names[] = {[OFFP_REDUNDANCY_AUTO] = "auto",
 
 static bool parse_redundancy(const char *text, offp_settings *settings)
 {
+    text = is_none(text) ? "none" : text;
     for (size_t i = 0; i < OFFP_COUNT_OF(offp_redundancy_names); i++) {
         if (offp_is_word(text, offp_redundancy_names[i])) {
             settings->ckpt.redundancy = (offp_redundancy_kind)i;
@@ -146,21 +152,20 @@ static bool parse_bandwidth(const char *text, offp_settings *settings)
 {
     static const double LEAST = 1000; /* less is a number whose unit was forgotten */
     double *rate = &settings->ckpt.bandwidth;
-    return offp_is_word(text, "none") ||
-           (offp_parse_rate(text, rate) && (*rate == 0 || *rate > LEAST));
+    return is_none(text) || (offp_parse_rate(text, rate) && (*rate == 0 || *rate > LEAST));
 }
 
 static bool parse_step(const char *text, offp_settings *settings)
 {
     settings->ckpt.step = -1;
-    return offp_is_word(text, "newest") ||
+    return offp_is_word(text, "newest") || offp_is_word(text, "latest") ||
            offp_parse_whole(text, 0, INT64_MAX, &settings->ckpt.step);
 }
 
 static bool parse_interval(const char *text, offp_settings *settings)
 {
-    settings->ckpt.interval = offp_is_word(text, "none") ? INFINITY : -1;
-    return offp_is_word(text, "none") || parse_time_or("auto", text, &settings->ckpt.interval);
+    settings->ckpt.interval = is_none(text) ? INFINITY : -1;
+    return is_none(text) || parse_time_or_auto(text, &settings->ckpt.interval);
 }
 
 static bool parse_mtbf(const char *text, offp_settings *settings)
@@ -170,13 +175,13 @@ static bool parse_mtbf(const char *text, offp_settings *settings)
 
 static bool parse_store_mtbf(const char *text, offp_settings *settings)
 {
-    return parse_time_or("none", text, &settings->ckpt.store_mtbf);
+    return is_none(text) || offp_parse_seconds(text, &settings->ckpt.store_mtbf);
 }
 
 static bool parse_time_limit(const char *text, offp_settings *settings)
 {
-    settings->ckpt.time_limit = offp_is_word(text, "none") ? INFINITY : 0;
-    return offp_is_word(text, "none") || parse_time_or("auto", text, &settings->ckpt.time_limit);
+    settings->ckpt.time_limit = is_none(text) ? INFINITY : 0;
+    return is_none(text) || parse_time_or_auto(text, &settings->ckpt.time_limit);
 }
 
 static bool parse_signal(const char *text, offp_settings *settings)
@@ -194,7 +199,7 @@ static bool parse_signal(const char *text, offp_settings *settings)
         if (offp_is_word(text, signals[i].name) || offp_parse_whole(text, number, number, &number))
             settings->ckpt.signal = signals[i].number;
     }
-    return settings->ckpt.signal != 0 || offp_is_word(text, "none");
+    return settings->ckpt.signal != 0 || is_none(text);
 }
 
 const offp_setting offp_setting_table[] = {

@@ -31,7 +31,7 @@ static void settle_shipments(offp_ckpt *ckpt, int64_t settled, offp_spread store
 offp_status offp_background_confer(offp_ckpt *ckpt, const char *call, offp_status status,
                                    size_t count, const offp_fact facts[], offp_spread spreads[])
 {
-    enum { JOB, SETTLED, STORED, DRAIN_TIME, SECURED, TROUBLE, OWN };
+    enum { JOB, SETTLED, STORED, DRAIN_TIME, SECURED, TROUBLE, STORE_FULL, OWN };
     _Static_assert(OWN + OFFP_CONFERENCE_FACTS <= OFFP_FACTS_MAX, "one ballot holds them");
     offp_drain_state drain = ckpt->drain ? offp_drain_look(ckpt->drain) : (offp_drain_state){0};
     const offp_redundancy_state *parity =
@@ -41,8 +41,9 @@ offp_status offp_background_confer(offp_ckpt *ckpt, const char *call, offp_statu
         [SETTLED] = {"", drain.settled, OFFP_TALLY},
         [STORED] = {"", drain.stored, OFFP_TALLY},
         [DRAIN_TIME] = {"", (int64_t)(drain.seconds * 1e9), OFFP_TALLY},
+        [STORE_FULL] = {"", drain.failure == OFFP_ERR_NOSPACE, OFFP_TALLY},
         [SECURED] = {"", parity ? parity->secured : 0, OFFP_TALLY},
-        [TROUBLE] = {"", drain.has_failed || (parity && parity->failure.status != OFFP_OK),
+        [TROUBLE] = {"", drain.failure != OFFP_OK || (parity && parity->failure.status != OFFP_OK),
                      OFFP_TALLY}};
     offp_spread found[OFFP_FACTS_MAX];
     for (size_t i = 0; i < count; i++)
@@ -52,11 +53,12 @@ offp_status offp_background_confer(offp_ckpt *ckpt, const char *call, offp_statu
     for (size_t i = 0; spreads && i < count; i++)
         spreads[i] = found[OWN + i];
 
+    ckpt->rule.lacks_room |= found[STORE_FULL].most > 0;
     settle_shipments(ckpt, found[SETTLED].least, found[STORED]);
     if (found[STORED].least > 0)
         ckpt->schedule.drain_seconds = (double)found[DRAIN_TIME].most * 1e-9;
     if (found[SECURED].least > 0 && found[SECURED].least == found[SECURED].most)
-        ckpt->secured = found[SECURED].least;
+        offp_background_secure(ckpt, found[SECURED].least);
     ckpt->has_trouble = found[TROUBLE].most;
     return OFFP_OK;
 }
@@ -95,6 +97,12 @@ void offp_background_keep(offp_ckpt *ckpt, int64_t serial)
     kept[0] = serial;
 }
 
+void offp_background_secure(offp_ckpt *ckpt, int64_t serial)
+{
+    ckpt->secured = serial;
+    ckpt->fallbacks.count = 0;
+}
+
 void offp_background_ship(offp_ckpt *ckpt)
 {
     if (ckpt->shipment_count == OFFP_SHIPMENTS)
@@ -106,10 +114,18 @@ void offp_background_ship(offp_ckpt *ckpt)
 
 static bool is_kept(const offp_ckpt *ckpt, int64_t serial)
 {
-    bool kept = serial == ckpt->newest.serial || serial == ckpt->secured;
+    bool kept = serial == ckpt->newest.serial;
     for (size_t i = 0; i < ckpt->kept.count; i++)
         kept |= ckpt->kept.items[i] == serial;
     return kept && serial > 0;
+}
+
+static bool is_secured(const offp_ckpt *ckpt, int64_t serial)
+{
+    bool found = serial == ckpt->secured;
+    for (size_t i = 0; i < ckpt->fallbacks.count; i++)
+        found |= ckpt->fallbacks.items[i] == serial;
+    return found && serial > 0;
 }
 
 static bool is_shipping(const offp_ckpt *ckpt, int64_t serial)
@@ -124,7 +140,7 @@ void offp_background_retire(offp_ckpt *ckpt)
 {
     for (size_t i = ckpt->shelf.count; i-- > 0;) {
         const offp_shelved *entry = &ckpt->shelf.items[i];
-        if (!is_kept(ckpt, entry->serial) &&
+        if (!is_kept(ckpt, entry->serial) && !is_secured(ckpt, entry->serial) &&
             !(entry->is_chosen && is_shipping(ckpt, entry->serial)))
             offp_shelf_retire(&ckpt->shelf, i, &ckpt->spares);
     }
@@ -137,6 +153,18 @@ void offp_background_make_room(offp_ckpt *ckpt)
             remove_shipment(ckpt, i, false);
     offp_background_retire(ckpt);
     offp_spares_release(&ckpt->spares);
+}
+
+bool offp_background_give_up_secured(offp_ckpt *ckpt)
+{
+    bool holds_room = ckpt->secured > ckpt->given_up && !is_kept(ckpt, ckpt->secured);
+    for (size_t i = 0; i < ckpt->fallbacks.count; i++)
+        holds_room |= !is_kept(ckpt, ckpt->fallbacks.items[i]);
+    if (holds_room) {
+        ckpt->given_up = ckpt->secured;
+        offp_background_secure(ckpt, 0);
+    }
+    return holds_room;
 }
 
 void offp_background_prepare(offp_ckpt *ckpt)

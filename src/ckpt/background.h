@@ -23,6 +23,9 @@ offp_status offp_background_finish_redundancy(offp_ckpt *ckpt);
 /* Makes it the most valuable version. */
 void offp_background_keep(offp_ckpt *ckpt, int64_t serial);
 
+/* For a version that is known to have all its parities. */
+void offp_background_secure(offp_ckpt *ckpt, int64_t serial);
+
 /* Starts the newest version on its way to the store. */
 void offp_background_ship(offp_ckpt *ckpt);
 
@@ -31,6 +34,10 @@ void offp_background_retire(offp_ckpt *ckpt);
 
 /* For a full tier: gives back all space but that of the versions that are kept. */
 void offp_background_make_room(offp_ckpt *ckpt);
+
+/* The last resort: lets go of the versions that stay only for their redundancy. False if there are
+ * none. */
+bool offp_background_give_up_secured(offp_ckpt *ckpt);
 
 /* Has the slots for the next saves made. */
 void offp_background_prepare(offp_ckpt *ckpt);

@@ -38,6 +38,7 @@ static void destroy(offp_ckpt *ckpt)
     if (ckpt->mpi != MPI_COMM_NULL && !ckpt->comm->broken)
         MPI_Comm_free(&ckpt->mpi);
     free(ckpt->kept.items);
+    free(ckpt->fallbacks.items);
     free(ckpt);
     offp_error_raise(&last);
 }
@@ -86,18 +87,20 @@ static offp_status start_background(offp_ckpt *ckpt)
 static offp_status take_over_versions(offp_ckpt *ckpt, const char *call)
 {
     offp_survey survey;
-    offp_status status = offp_survey_take(ckpt, call, &survey);
+    offp_status status = offp_survey_take(ckpt, call, &survey), pushed = OFFP_OK;
     int64_t newest = offp_max(ckpt->pruned, survey.last.serial);
     for (size_t i = survey.versions.count; i-- > 0;) {
         const offp_version_found *version = &survey.versions.items[i];
         newest = offp_max(newest, version->stored.serial);
         if (offp_version_is_in_tiers(version) || version->parities > 0)
             offp_background_keep(ckpt, version->stored.serial);
-        if (version->parities > 0 && ckpt->redundancy)
-            ckpt->secured = version->stored.serial;
+        if (version->parities > 0 && ckpt->redundancy &&
+            !OFFP_PUSH(ckpt->fallbacks, version->stored.serial))
+            pushed = OFFP_FAIL_NOMEM();
     }
     free(survey.versions.items);
     OFFP_TRY(status);
+    OFFP_TRY(offp_ckpt_agree(ckpt, call, pushed));
     ckpt->next_serial = offp_serial_after(newest);
     OFFP_TRY(OFFP_MPI(MPI_Bcast, &ckpt->next_serial, 1, MPI_INT64_T, 0, ckpt->comm->mpi));
     ckpt->rule =
@@ -212,6 +215,14 @@ offp_status offp_ckpt_close(offp_ckpt *ckpt)
     atomic_fetch_sub(&ckpt->comm->users, 1);
     destroy(ckpt);
     return status;
+}
+
+offp_status offp_ckpt_last_step(const offp_ckpt *ckpt, int64_t *step)
+{
+    if (!ckpt || !step)
+        return OFFP_FAIL(OFFP_ERR_ARG, "the checkpoint or the place for its step is NULL");
+    *step = ckpt->newest.serial > 0 ? ckpt->newest.step : -1;
+    return OFFP_OK;
 }
 
 static offp_status prepare_for(offp_ckpt *ckpt, offp_status bound)

@@ -52,7 +52,10 @@ struct offp_ckpt {
     int64_t next_serial, pruned;
     OFFP_ARRAY(int64_t) kept; /* the most valuable first; has room for one more than are kept */
     int64_t secured;          /* the last with all its redundancy; it stays, whatever is kept */
-    offp_stored newest;       /* that this job has saved or restored; serial 0: none */
+    int64_t given_up;         /* the last that had to go all the same, from a full tier */
+    /* Until one is known to be: earlier jobs' versions with parities, which may be incomplete. */
+    OFFP_ARRAY(int64_t) fallbacks;
+    offp_stored newest; /* that this job has saved or restored; serial 0: none */
     bool newest_is_stored;
     offp_shipment shipments[OFFP_SHIPMENTS];
     int shipment_count;

@@ -314,7 +314,7 @@ offp_drain_state offp_drain_look(offp_drain *drain)
     state.settled = pending ? pending->ticket - 1 : drain->last_ticket;
     state.steps = drain->steps;
     state.is_idle = !drain->is_busy && !drain->must_tidy && !next_job(drain);
-    state.has_failed = drain->failure.status != OFFP_OK;
+    state.failure = drain->failure.status;
     pthread_mutex_unlock(&drain->lock);
     return state;
 }

@@ -38,7 +38,8 @@ typedef struct {
     int64_t stored;  /* the serial of the last that succeeded */
     double seconds;  /* that this one took */
     int64_t steps;   /* rises as long as the thread gets on */
-    bool is_idle, has_failed;
+    offp_status failure;
+    bool is_idle;
 } offp_drain_state;
 
 offp_drain_state offp_drain_look(offp_drain *drain);

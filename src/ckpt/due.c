@@ -11,12 +11,12 @@
 /* Of the time between two questions, this much may go to the redundancy. */
 static const double REDUNDANCY_SHARE = 0.1;
 
-static offp_ckpt_reason own_reason(offp_ckpt *ckpt, double now)
+static offp_ckpt_reason own_reason(offp_ckpt *ckpt, double now, unsigned signals)
 {
     double node_bytes = (double)ckpt->bindings.data_bytes * offp_ckpt_node_ranks(ckpt);
     if (offp_schedule_nears_limit(&ckpt->schedule, now, node_bytes))
         return OFFP_CKPT_TIME_LIMIT;
-    if (offp_signal_count(ckpt->settings.ckpt.signal) != ckpt->signals_heeded)
+    if (signals != ckpt->signals_heeded)
         return OFFP_CKPT_SIGNAL;
     return offp_schedule_interval_is_over(&ckpt->schedule, now) ? OFFP_CKPT_INTERVAL
                                                                 : OFFP_CKPT_NOT_DUE;
@@ -42,12 +42,14 @@ offp_status offp_ckpt_due(offp_ckpt *ckpt, offp_ckpt_reason *reason)
         *reason = OFFP_CKPT_NOT_DUE;
     OFFP_TRY(offp_ckpt_check_usable(ckpt, __func__));
     double now = offp_now(), gap = now - ckpt->schedule.asked_at;
-    offp_fact own = {"", offp_max(ckpt->due, own_reason(ckpt, now)), OFFP_TALLY};
+    unsigned signals = offp_signal_count(ckpt->settings.ckpt.signal);
+    offp_fact own = {"", offp_max(ckpt->due, own_reason(ckpt, now, signals)), OFFP_TALLY};
     offp_spread found;
     offp_status status =
         reason ? OFFP_OK : OFFP_FAIL(OFFP_ERR_ARG, "offp_ckpt_due has nowhere to put its answer");
     OFFP_TRY(offp_background_confer(ckpt, __func__, status, 1, &own, &found));
     ckpt->due = (offp_ckpt_reason)found.most;
+    ckpt->signals_heeded = signals;
     if (reason)
         *reason = ckpt->due;
     OFFP_TRY(offp_background_report(ckpt, __func__, ""));

@@ -3,6 +3,7 @@
 #include "ckpt/part.h"
 #include "comm/runtime.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -22,7 +23,7 @@ offp_status offp_locate_check(offp_shelved *entry)
     entry->is_checked = status == OFFP_OK;
     if (!is_damage(status))
         return status;
-    offp_shelved_mark_damaged(entry);
+    offp_shelved_mark_damaged(entry, status);
     offp_warn("%s", entry->damage);
     return OFFP_OK;
 }
@@ -104,6 +105,8 @@ static offp_status try_store(const offp_ckpt *ckpt, offp_location *location, int
     offp_status status = offp_part_verify(path, version->serial, part, version->ranks);
     if (is_damage(status) && (offp_stored_is_whole(version) || access(path, F_OK) == 0))
         offp_warn("%s", offp_last_cause());
+    if (status == OFFP_ERR_IO)
+        offp_error_keep(&location->hindrance, status);
     if (status != OFFP_OK)
         return is_damage(status) ? OFFP_OK : status;
     location->readers[part] = ckpt->comm->rank;
@@ -136,6 +139,25 @@ static bool wants_rebuilding(const offp_ckpt *ckpt, const offp_location *locatio
     return lies_elsewhere && offp_location_can_be_secured(ckpt, location);
 }
 
+/* Going back to an older version for want of room, or over an error that may pass, would lose a
+ * good one. */
+static offp_status find_hindrance(const offp_ckpt *ckpt, offp_location *location)
+{
+    const offp_stored *version = &location->version->stored;
+    for (size_t i = 0; i < ckpt->shelf.count; i++) {
+        const offp_shelved *entry = &ckpt->shelf.items[i];
+        if (entry->is_unreadable && (entry->serial == 0 || entry->serial == version->serial))
+            offp_error_keep(&location->hindrance, OFFP_FAIL(OFFP_ERR_IO, "%s", entry->damage));
+    }
+    offp_status status = offp_error_raise(&location->hindrance);
+    if (status == OFFP_OK)
+        return OFFP_OK;
+    return OFFP_FAIL(status,
+                     "step %" PRId64 " of checkpoint \"%s\" is out of reach: %s; mend that, or "
+                     "take an older step with OFFPATH_CKPT_STEP",
+                     version->step, ckpt->name, offp_last_cause());
+}
+
 offp_status offp_locate(offp_ckpt *ckpt, const char *call, const offp_version_found *version,
                         offp_location *location)
 {
@@ -150,16 +172,14 @@ offp_status offp_locate(offp_ckpt *ckpt, const char *call, const offp_version_fo
         ckpt->shelf.items[i].is_checked = false;
     OFFP_TRY(search_tiers(ckpt, call, location));
 
-    offp_error hindrance = {0};
     if (wants_rebuilding(ckpt, location)) {
         int lacking = location->missing;
-        OFFP_TRY(offp_rebuild(ckpt, call, location, &hindrance));
+        OFFP_TRY(offp_rebuild(ckpt, call, location, &location->hindrance));
         OFFP_TRY(search_tiers(ckpt, call, location));
         location->rebuilt = lacking - location->missing;
     }
     OFFP_TRY(search_store(ckpt, call, location));
-    /* Going back to an older version for want of room would lose one that is good. */
-    return location->missing > 0 ? offp_ckpt_agree(ckpt, call, offp_error_raise(&hindrance))
+    return location->missing > 0 ? offp_ckpt_agree(ckpt, call, find_hindrance(ckpt, location))
                                  : OFFP_OK;
 }
 

@@ -15,6 +15,7 @@ typedef struct {
     char **paths;   /* where this rank is the reader; else NULL */
     int missing, first_missing;
     int rebuilt, from_store;
+    offp_error hindrance; /* what kept this rank from a copy that may be good */
 } offp_location;
 
 /* Collective. That parts are missing is no failure. Free the location in any case. */

@@ -22,10 +22,10 @@ typedef struct {
     int64_t row, holder, index; /* on the holder's shelf */
 } parity;
 
+/* A job with other nodes may have added parities of another width; each width is a set apart. */
 typedef struct {
     int64_t bytes;
-    int width;
-    unsigned found; /* a bit for each chunk */
+    unsigned found[OFFP_STRIPE_WIDTH + 1]; /* by width, a bit for each chunk */
     offp_tier_file *draft;
 } wanted;
 
@@ -35,6 +35,7 @@ typedef struct {
     unsigned char factor;
     const char *path;
     bool is_parity;
+    int width;
     int64_t from_at, to_at, bytes;
 } term;
 
@@ -115,15 +116,19 @@ static offp_status plan_chunk(rebuilding *job, const offp_stripe *stripe,
         present[i] = !is_missing(job, stripe->members[i].rank);
     for (int row = 0; row < OFFP_STRIPE_ROWS; row++)
         present[OFFP_STRIPE_WIDTH + row] = rows[row];
-    if ((part->found &&
-         (part->width != width || part->bytes != stripe->members[lost].part_bytes)) ||
-        part->found & 1U << lost || !offp_stripe_solve(width, present, lost, factors))
+    if ((part->bytes && part->bytes != stripe->members[lost].part_bytes) ||
+        part->found[width] & 1U << lost || !offp_stripe_solve(width, present, lost, factors))
         return OFFP_OK;
-    *part = (wanted){stripe->members[lost].part_bytes, width, .found = part->found | 1U << lost};
+    part->bytes = stripe->members[lost].part_bytes;
+    part->found[width] |= 1U << lost;
     offp_chunk chunk = offp_chunk_of(part->bytes, width, lost);
     for (int i = 0; i < OFFP_STRIPE_SOURCES; i++) {
-        term own = {(int)stripe->members[lost].rank, factors[i],
-                    .is_parity = i >= OFFP_STRIPE_WIDTH, .to_at = chunk.at, .bytes = chunk.bytes};
+        term own = {(int)stripe->members[lost].rank,
+                    factors[i],
+                    .is_parity = i >= OFFP_STRIPE_WIDTH,
+                    .width = width,
+                    .to_at = chunk.at,
+                    .bytes = chunk.bytes};
         const parity *row = own.is_parity ? rows[i - OFFP_STRIPE_WIDTH] : NULL;
         if (row && row->holder == rank) {
             own.path = job->ckpt->shelf.items[row->index].path;
@@ -162,17 +167,21 @@ static offp_status plan_moves(rebuilding *job)
     for (int part = 0; part < location->version->stored.ranks; part++) {
         if (is_missing(job, part) || location->readers[part] == part)
             continue;
-        job->parts[part] = (wanted){location->bytes[part], .width = 1, .found = 1};
-        term own = {part, 1, location->paths[part], .bytes = location->bytes[part]};
+        job->parts[part] = (wanted){location->bytes[part], .found[1] = 1};
+        term own = {part, 1, location->paths[part], .width = 1, .bytes = location->bytes[part]};
         if (own.path && !OFFP_PUSH(job->terms, own))
             return OFFP_FAIL_NOMEM();
     }
     return OFFP_OK;
 }
 
-static bool is_solved(const wanted *part)
+/* The least for which all chunks are found, or 0. */
+static int solved_width(const wanted *part)
 {
-    return part->found && part->found == (1U << part->width) - 1;
+    for (int width = 1; width <= OFFP_STRIPE_WIDTH; width++)
+        if (part->found[width] == (1U << width) - 1)
+            return width;
+    return 0;
 }
 
 static void drop_draft(wanted *part)
@@ -233,7 +242,7 @@ static offp_status send_terms(void *context)
     offp_status status = OFFP_OK;
     for (size_t i = 0; i < job->terms.count && status == OFFP_OK; i++) {
         const term *own = &job->terms.items[i];
-        if (!is_solved(&job->parts[own->part]))
+        if (own->width != solved_width(&job->parts[own->part]))
             continue;
         offp_record source;
         status = offp_record_open(&source, own->path);
@@ -292,7 +301,7 @@ static offp_status plan(rebuilding *job)
         OFFP_TRY(plan_moves(job));
     offp_spares_release(&ckpt->spares);
     for (int i = ckpt->comm->rank; i < job->location->version->stored.ranks; i += ckpt->comm->size)
-        if (is_solved(&job->parts[i]))
+        if (solved_width(&job->parts[i]) > 0)
             give_up(job, &job->parts[i], begin_draft(&ckpt->spares, &job->parts[i]));
     return OFFP_OK;
 }

@@ -87,6 +87,8 @@ static offp_status secure_again(const restoring *job, const offp_location *locat
     OFFP_TRY(offp_background_confer(ckpt, job->call, OFFP_OK, 1, &lacks, &found));
     if (found.most)
         offp_redundancy_start(ckpt->redundancy, &own);
+    else
+        offp_background_secure(ckpt, own.serial);
     return OFFP_OK;
 }
 
@@ -96,16 +98,15 @@ static offp_status go_on_from(const restoring *job, const offp_location *locatio
     const offp_stored *version = &location->version->stored;
     if (location->from_store < version->ranks)
         offp_background_keep(ckpt, version->serial);
-    if (ckpt->redundancy && location->from_store == 0)
-        ckpt->secured = version->serial;
     ckpt->rule.restored = version->serial;
     ckpt->rule.restored_before = ckpt->next_serial;
     if (job->survey.last.serial < version->serial && location->from_store == 0)
         offp_home_mark_saved(ckpt, version);
     if (version->serial > ckpt->newest.serial) {
         ckpt->newest = *version;
-        ckpt->newest_is_stored = offp_stored_is_whole(version);
-        if (ckpt->drain && !ckpt->newest_is_stored)
+        /* What was not read from the store is checked there by a wait, if no save comes first. */
+        ckpt->newest_is_stored = location->from_store == version->ranks;
+        if (ckpt->drain && !offp_stored_is_whole(version))
             offp_background_ship(ckpt);
     }
     return secure_again(job, location);

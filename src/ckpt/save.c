@@ -3,7 +3,6 @@
 #include "base/timing.h"
 #include "ckpt/background.h"
 #include "ckpt/home.h"
-#include "ckpt/signals.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -53,9 +52,9 @@ static offp_status write_part(offp_ckpt *ckpt, attempt *save)
     offp_layout_clear(&data);
     if (status == OFFP_ERR_NOSPACE)
         offp_error_format("the tier has no room for step %" PRId64
-                          " of \"%s\": %s; free some, lower "
-                          "OFFPATH_CKPT_KEEP, or set OFFPATH_TIER",
-                          save->note.tag.step, ckpt->name, offp_last_cause());
+                          " of \"%s\": %s; free some%s or set OFFPATH_TIER",
+                          save->note.tag.step, ckpt->name, offp_last_cause(),
+                          ckpt->settings.ckpt.keep > 1 ? ", lower OFFPATH_CKPT_KEEP," : "");
     return status;
 }
 
@@ -129,23 +128,34 @@ static offp_status save_step(offp_ckpt *ckpt, const char *call, int64_t step, of
     save.note.tag.fingerprint = offp_mix(offp_mix(save.protected, save.shared), (uint64_t)step);
     save.seconds = offp_now() - began;
     status = commit(ckpt, call, &save, offp_error_raise(&early));
-    if (status == OFFP_ERR_NOSPACE) {
+    for (int retry = 0; status == OFFP_ERR_NOSPACE; retry++) {
+        if (retry > 0 && !offp_background_give_up_secured(ckpt))
+            break;
+        if (retry > 0 && ckpt->comm->rank == 0)
+            offp_warn("checkpoint \"%s\": the tier is full, so the last version with redundancy "
+                      "makes way",
+                      ckpt->name);
         offp_background_make_room(ckpt);
         OFFP_TRY(offp_ckpt_agree(ckpt, call, OFFP_OK));
         status = commit(ckpt, call, &save, offp_error_raise(&early));
     }
     OFFP_TRY(status);
-    OFFP_TRY(follow_up(ckpt, &save));
+
+    /* The report comes first, so that it takes no failure of the new version's with it. */
     char done[64];
+    offp_error trouble = {0};
     snprintf(done, sizeof done, "step %" PRId64 " is saved in the tier, but ", step);
-    return offp_background_report(ckpt, call, done);
+    offp_error_keep(&trouble, offp_background_report(ckpt, call, done));
+    if (!ckpt->comm->broken)
+        OFFP_TRY(follow_up(ckpt, &save));
+    return offp_error_raise(&trouble);
 }
 
 offp_status offp_ckpt_save(offp_ckpt *ckpt, int64_t step)
 {
     OFFP_TRY(offp_ckpt_check_usable(ckpt, __func__));
     offp_status status = offp_bindings_await_queues(&ckpt->bindings);
-    ckpt->signals_heeded = offp_signal_count(ckpt->settings.ckpt.signal);
+    int64_t before = ckpt->newest.serial;
     offp_visit visit;
     bool timed = offp_timing_begin(&visit, __func__, OFFP_CALL_CHECKPOINT);
     double began = offp_now();
@@ -153,7 +163,8 @@ offp_status offp_ckpt_save(offp_ckpt *ckpt, int64_t step)
     status = save_step(ckpt, __func__, step, status);
     offp_drain_set_pace(ckpt->drain, OFFP_DRAIN_POLITE);
     /* A failed save counts too, or the program would try again at every step. */
-    offp_schedule_note_save(&ckpt->schedule, began, offp_now(), ckpt->due == OFFP_CKPT_TIME_LIMIT);
+    offp_schedule_note_save(&ckpt->schedule, began, offp_now(),
+                            ckpt->due == OFFP_CKPT_TIME_LIMIT && ckpt->newest.serial != before);
     ckpt->due = OFFP_CKPT_NOT_DUE;
     if (timed)
         offp_timing_end(&visit, ckpt->bindings.data_bytes);

@@ -34,7 +34,7 @@ offp_schedule offp_schedule_begin(const offp_ckpt_settings *settings, bool has_s
     return (offp_schedule){.settings = *settings,
                            .has_store = has_store,
                            .deadline = deadline,
-                           .reserve = fmin(LONGEST_RESERVE, RESERVED_SHARE * (deadline - now)),
+                           .span = deadline - now,
                            .saved_at = now,
                            .stored_at = now,
                            .save_seconds = GUESSED_SAVE_SECONDS,
@@ -47,12 +47,15 @@ bool offp_schedule_nears_limit(offp_schedule *schedule, double now, double node_
     schedule->longest_gap = fmax(schedule->longest_gap, now - schedule->asked_at);
     schedule->asked_at = now;
     double cap = schedule->settings.bandwidth > 0 ? schedule->settings.bandwidth : INFINITY;
+    /* A mere guess must not take most of the run. */
+    double share = RESERVED_SHARE * schedule->span;
+    double guess = fmin(node_bytes / fmin(cap, GUESSED_STORE_RATE), share);
     double drain = !schedule->has_store           ? 0
                    : schedule->drain_seconds >= 0 ? schedule->drain_seconds
-                                                  : node_bytes / fmin(cap, GUESSED_STORE_RATE);
+                                                  : guess;
     /* Twice, since times vary and an older version may still be on its way. */
     double needed = 2 * (schedule->longest_gap + schedule->save_seconds + drain);
-    return now + needed + schedule->reserve >= schedule->deadline;
+    return now + needed + fmin(share, LONGEST_RESERVE) >= schedule->deadline;
 }
 
 void offp_schedule_note_save(offp_schedule *schedule, double began, double ended, bool for_limit)

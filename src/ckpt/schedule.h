@@ -8,7 +8,7 @@ typedef struct {
     offp_ckpt_settings settings;
     bool has_store, has_tried;  /* the latter to save */
     double deadline;            /* infinite once a save has been made for it */
-    double reserve;             /* before the deadline, beyond what is measured */
+    double span;                /* from the beginning to the deadline */
     double saved_at, stored_at; /* when the last save ended; the last for the store */
     double save_seconds;
     double drain_seconds;         /* negative until it is measured */

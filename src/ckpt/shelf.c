@@ -24,8 +24,9 @@ offp_status offp_shelved_verify(const offp_shelved *entry)
     return status;
 }
 
-void offp_shelved_mark_damaged(offp_shelved *entry)
+void offp_shelved_mark_damaged(offp_shelved *entry, offp_status status)
 {
+    entry->is_unreadable = status == OFFP_ERR_IO;
     if (!entry->damage && !(entry->damage = strdup(offp_last_cause())))
         entry->damage = unknown_damage;
 }
@@ -74,7 +75,7 @@ offp_status offp_shelf_adopt_file(offp_shelf *shelf, const char *path, const off
     if (is_vacant && claim->tidies)
         unlink(path);
     if (status == OFFP_ERR_CORRUPT || status == OFFP_ERR_IO) {
-        offp_shelved_mark_damaged(&entry);
+        offp_shelved_mark_damaged(&entry, status);
         status = OFFP_OK;
     }
     if (status == OFFP_OK && !is_vacant)

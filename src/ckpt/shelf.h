@@ -13,6 +13,7 @@ typedef struct {
     int64_t bytes;         /* offp_slot_bytes */
     offp_parity_note note; /* of a part, only the tag */
     char *damage;          /* NULL, or the message */
+    bool is_unreadable;    /* the damage is an error of I/O, which may pass */
     bool is_checked;       /* in this restore, all its data */
     bool is_chosen;        /* of all copies of a part in the tiers, the one that is used */
     bool is_reusable;      /* it has the name and the place of this rank's own files */
@@ -38,7 +39,7 @@ void offp_shelf_add(offp_shelf *shelf, offp_slot *slot, const offp_parity_note *
 offp_status offp_shelved_verify(const offp_shelved *entry);
 
 /* With this thread's last error. */
-void offp_shelved_mark_damaged(offp_shelved *entry);
+void offp_shelved_mark_damaged(offp_shelved *entry, offp_status status);
 
 /* Gives the entry's file to the spares, or removes it. The last entry takes its place. */
 void offp_shelf_retire(offp_shelf *shelf, size_t index, offp_spares *spares);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/directory.h"
 #include "base/error.h"
+#include "base/io.h"
 #include "base/thread.h"
 #include "tier/lock.h"
 
@@ -158,14 +159,23 @@ offp_status offp_spares_take(offp_spares *spares, offp_slot_kind kind, offp_slot
     return create_slot(spares, slot);
 }
 
+/* As after a restart on more ranks. */
+static bool is_oversized(const offp_stock *stock, const offp_slot *slot)
+{
+    int64_t size;
+    return offp_io_size(slot->file.descriptor, slot->file.path, &size) != OFFP_OK ||
+           size > stock->bytes + stock->bytes / 4 + OFFP_BLOCK_BYTES;
+}
+
 void offp_spares_give(offp_spares *spares, offp_slot_kind kind, offp_slot *slot)
 {
     if (!slot)
         return;
     offp_spares_settle(spares, false);
     offp_stock *stock = stock_of(spares, kind);
-    if ((int64_t)stock->slots.count >= stock->most || !offp_tier_file_is_in_place(&slot->file) ||
-        offp_slot_vacate(slot) != OFFP_OK || !OFFP_PUSH(stock->slots, slot))
+    if ((int64_t)stock->slots.count >= stock->most || is_oversized(stock, slot) ||
+        !offp_tier_file_is_in_place(&slot->file) || offp_slot_vacate(slot) != OFFP_OK ||
+        !OFFP_PUSH(stock->slots, slot))
         remove_slot(slot);
 }
 

@@ -2,12 +2,16 @@
 
 #include "base/directory.h"
 #include "base/error.h"
+#include "base/io.h"
 #include "ckpt/manifest.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define VERSION_NAME "step-%" PRId64 ".%" PRId64
 #define PART_NAME "%" PRId64 "-of-%" PRId64 ".part"
@@ -86,7 +90,12 @@ offp_status offp_store_remove(const char *store, const offp_stored *version)
 {
     char path[PATH_MAX];
     OFFP_TRY(offp_store_version_path(store, version, path));
-    return offp_directory_remove(path);
+    struct stat found;
+    if (lstat(path, &found) != 0 || S_ISDIR(found.st_mode))
+        return offp_directory_remove(path);
+    /* Of a version that the user has linked in, only the link goes; a file is not ours. */
+    return S_ISLNK(found.st_mode) && unlink(path) != 0 ? offp_io_failure("remove", path, errno)
+                                                       : OFFP_OK;
 }
 
 offp_status offp_store_tidy(const char *store, const offp_store_rule *rule)
@@ -96,7 +105,7 @@ offp_status offp_store_tidy(const char *store, const offp_store_rule *rule)
     offp_error_keep(&failure, offp_store_list(store, &versions));
     size_t count = failure.status == OFFP_OK ? versions.count : 0;
     int kept = 0;
-    bool has_own = false;
+    bool may_remove = rule->lacks_room;
     for (int doubted = 0; doubted < 2; doubted++) {
         for (const offp_stored *version = versions.items; count && version < versions.items + count;
              version++) {
@@ -105,9 +114,9 @@ offp_status offp_store_tidy(const char *store, const offp_store_rule *rule)
                 doubted != (serial > rule->restored && serial < rule->restored_before))
                 continue;
             bool is_own = serial >= rule->first_own, is_whole = offp_stored_is_whole(version);
-            has_own |= is_own && is_whole;
-            if (is_whole ? ++kept > rule->keep && has_own
-                         : serial < rule->settled && (is_own || has_own))
+            may_remove |= is_own && is_whole;
+            if (is_whole ? ++kept > rule->keep && may_remove
+                         : serial < rule->settled && (is_own || may_remove))
                 offp_error_keep(&failure, offp_store_remove(store, version));
         }
     }

@@ -36,13 +36,15 @@ offp_status offp_store_remove(const char *store, const offp_stored *version);
 /* Which versions to keep. */
 typedef struct {
     int keep;
+    bool lacks_room;
     int64_t settled; /* no rank is still writing this version or an older one */
     int64_t first_own;
     /* A restore has passed over the versions between these two, so they are the first to go. */
     int64_t restored, restored_before;
 } offp_store_rule;
 
-/* Removes this job's failed versions; and, once one of its own is whole, all but `keep`. */
+/* Removes this job's failed versions; and, once one of its own is whole or the store is full, all
+ * but `keep`. */
 offp_status offp_store_tidy(const char *store, const offp_store_rule *rule);
 
 #endif

@@ -124,6 +124,20 @@ static offp_status publish(const target *to, bool leans)
     return status;
 }
 
+/* A version that a job has restored from the tier may be in the store already. */
+static bool is_there_and_sound(offp_uploader *uploader, const offp_record *from, const char *path)
+{
+    offp_part part;
+    const char *data;
+    bool is_sound =
+        offp_part_open(&part, path) == OFFP_OK && part.record.header.seal == from->header.seal;
+    for (int64_t block = 0; is_sound && block < offp_slot_blocks(&from->header); block++)
+        is_sound = uploader->may_write(uploader->context, 0) &&
+                   offp_record_view(&part.record, block, &data) == OFFP_OK;
+    offp_part_close(&part);
+    return is_sound;
+}
+
 static offp_status upload_record(offp_uploader *uploader, offp_record *from,
                                  const offp_stored *version, int rank)
 {
@@ -134,6 +148,8 @@ static offp_status upload_record(offp_uploader *uploader, offp_record *from,
     OFFP_TRY(offp_store_version_path(uploader->store, version, to.part));
     OFFP_TRY(offp_directory_make(to.part, ACCESSPERMS));
     OFFP_TRY(name_target(uploader->store, version, rank, &to));
+    if (is_there_and_sound(uploader, from, to.part))
+        return offp_directory_sync_entry(to.part);
     bool leans = link_base(uploader, from, rank, &to);
     offp_status status = write_draft(uploader, from, leans, to.draft);
     if (status == OFFP_OK)

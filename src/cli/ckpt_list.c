@@ -12,7 +12,7 @@
 
 #define ROW "  %10s  %-19s  %6s  %10s  %-20s  %s\n"
 
-enum { MOST_LABELS_SHOWN = 20, CELL = 48 };
+enum { MOST_LABELS_SHOWN = 20, CELL = 64 };
 
 typedef struct {
     int parts;
@@ -33,8 +33,11 @@ static bool count_copy(void *context, const offp_stored *version, int rank, cons
     return is_read;
 }
 
-static const char *say_share(int parts, int ranks, const char *more, char text[CELL])
+static const char *say_share(int parts, int ranks, int parities, char text[CELL])
 {
+    char more[CELL / 2] = "";
+    if (parities > 0)
+        snprintf(more, sizeof more, ", %d parit%s", parities, parities == 1 ? "y" : "ies");
     if (parts == 0 || parts >= ranks)
         snprintf(text, CELL, "%s%s", parts ? "whole" : "-", more);
     else
@@ -58,9 +61,8 @@ static void print_version(const offp_catalog *catalog, const offp_cataloged *ver
     if (sum.parts == stored->ranks)
         offp_format_size((double)sum.bytes, size);
     printf(ROW, step, saved, ranks, size,
-           say_share(version->tier_parts, stored->ranks, version->parities ? ", redundancy" : "",
-                     tier),
-           say_share(stored->parts, stored->ranks, "", store));
+           say_share(version->tier_parts, stored->ranks, version->parities, tier),
+           say_share(stored->parts, stored->ranks, 0, store));
 }
 
 static bool print_labels(void *unused, const offp_stored *version, int rank, const char *path)

@@ -34,6 +34,11 @@ static offp_status remove_from_tiers(const offp_catalog *catalog, const offp_cat
         if (entry->serial == version->stored.serial && unlink(entry->path) != 0)
             return offp_io_failure("remove", entry->path, errno);
     }
+    /* The tiers still say that something was saved, but no longer that it should be in them. */
+    for (size_t i = 0; i < catalog->tiers.count && version->stored.serial == catalog->last.serial;
+         i++)
+        OFFP_TRY(
+            offp_mark_write(catalog->tiers.items[i], OFFP_MARK_SAVED, (offp_mark){1, -1}, true));
     printf("removed step %" PRId64 " from the tier\n", version->stored.step);
     return OFFP_OK;
 }
@@ -86,7 +91,8 @@ static offp_status prune_some(const offp_ckpt_request *asked, const offp_catalog
 /* Other nodes' tiers are out of reach, so the store first says that their versions are void. */
 static offp_status prune_all(const offp_catalog *catalog)
 {
-    if (*catalog->store && access(catalog->store, F_OK) == 0) {
+    if (*catalog->store) {
+        OFFP_TRY(offp_directory_make(catalog->store, ACCESSPERMS));
         int64_t newest = catalog->versions.count ? catalog->versions.items[0].stored.serial : 0;
         offp_mark before;
         offp_mark_read(catalog->store, OFFP_MARK_PRUNED, &before);
@@ -101,7 +107,9 @@ static offp_status prune_all(const offp_catalog *catalog)
     }
     for (size_t i = 0; i < catalog->tiers.count; i++)
         OFFP_TRY(offp_directory_remove(catalog->tiers.items[i]));
-    puts("removed every version; the next run starts afresh");
+    puts(*catalog->store
+             ? "removed every version; the next run starts afresh"
+             : "removed every version from this machine; with no store, do the same on each node");
     return OFFP_OK;
 }
 

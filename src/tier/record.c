@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/io.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,7 +62,11 @@ offp_status offp_record_open(offp_record *record, const char *path)
     *record = (offp_record){.path = strdup(path), .descriptor = -1, .block_held = -1};
     if (!record->path)
         return OFFP_FAIL_NOMEM();
-    OFFP_TRY(offp_io_open_to_read(path, &record->descriptor));
+    offp_status status = offp_io_open_to_read(path, &record->descriptor);
+    if (status != OFFP_OK)
+        return access(path, F_OK) != 0 && errno == ENOENT
+                   ? OFFP_FAIL(OFFP_ERR_CORRUPT, "%s is missing", path)
+                   : status;
     OFFP_TRY(read_header(record));
     const offp_slot_header *header = &record->header;
     void *note = NULL;

@@ -16,8 +16,8 @@ typedef struct offp_record {
     int64_t block_held;
 } offp_record;
 
-/* Reads header and note. OFFP_ERR_CORRUPT if they are damaged or the file is too short, and
- * OFFP_ERR_UNSUPPORTED for a later format. Close it even if this fails. */
+/* Reads header and note. OFFP_ERR_CORRUPT if they are damaged or the file is missing or too short,
+ * and OFFP_ERR_UNSUPPORTED for a later format. Close it even if this fails. */
 offp_status offp_record_open(offp_record *record, const char *path);
 void offp_record_close(offp_record *record);
 
