@@ -189,7 +189,8 @@ int main(int argc, char **argv)
     job.rank = bench_start(&argc, &argv);
     make_directory(job.tier, "/dev/shm/bench-ckpt-XXXXXX", "OFFPATH_TIER");
     make_directory(job.store, "bench-ckpt-XXXXXX", "OFFPATH_STORE");
-    job.buffer = bench_malloc(BYTES);
+    job.buffer = malloc(BYTES); /* as a program has it */
+    bench_expect(job.buffer, "out of memory");
     job.copy = bench_malloc(BYTES);
     offp_queue *queue;
     offp_grid *grid;

@@ -1,10 +1,12 @@
 #include "base/io.h"
 
 #include "base/error.h"
+#include "base/numbers.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,6 +16,12 @@ offp_status offp_io_failure(const char *verb, const char *path, int error_number
     bool full = error_number == ENOSPC || error_number == EDQUOT || error_number == EFBIG;
     return OFFP_FAIL(full ? OFFP_ERR_NOSPACE : OFFP_ERR_IO, "cannot %s %s: %s", verb, path,
                      strerror(error_number));
+}
+
+void *offp_io_buffer(int64_t bytes)
+{
+    enum { PAGE = 4096 };
+    return aligned_alloc(PAGE, (size_t)offp_round_up(bytes, PAGE));
 }
 
 offp_status offp_io_open_to_read(const char *path, int *descriptor)

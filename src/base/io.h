@@ -8,6 +8,10 @@
 /* "cannot <verb> <path>: <errno's text>"; a full disk is OFFP_ERR_NOSPACE, the rest OFFP_ERR_IO. */
 offp_status offp_io_failure(const char *verb, const char *path, int error_number);
 
+/* Memory on a page's start, to be released with free. On some processors the kernel copies several
+ * times slower into and out of any other. */
+void *offp_io_buffer(int64_t bytes);
+
 /* Does not wait for a writer if the path is a pipe. */
 offp_status offp_io_open_to_read(const char *path, int *descriptor);
 

@@ -177,15 +177,18 @@ void offp_background_prepare(offp_ckpt *ckpt)
         const offp_shelved *entry = &ckpt->shelf.items[i];
         lacking -= entry->kind == OFFP_SLOT_CKPT_PART && (entry->slot || entry->is_reusable);
     }
+    /* For the version that a slow store holds on to. */
+    bool extra = ckpt->drain && lacking >= 0;
     /* A part is written before an old one retires, a parity after that. */
     lacking = offp_min(offp_max(lacking, 0), MOST_SPARE_VERSIONS - 1);
     int parities = offp_ring_parity_count(&ckpt->ring);
-    ckpt->spares.parts.most = MOST_SPARE_VERSIONS;
+    ckpt->spares.parts.most = MOST_SPARE_VERSIONS + 1;
     ckpt->spares.parities.most = MOST_SPARE_VERSIONS * parities;
-    offp_spares_wish(&ckpt->spares, OFFP_SLOT_CKPT_PART, bytes, lacking + 1);
+    offp_spares_wish(&ckpt->spares, OFFP_SLOT_CKPT_PART, bytes, lacking + 1, extra);
     if (ckpt->redundancy)
         offp_spares_wish(&ckpt->spares, OFFP_SLOT_CKPT_PARITY,
-                         offp_redundancy_parity_bytes(ckpt->redundancy, bytes), lacking * parities);
+                         offp_redundancy_parity_bytes(ckpt->redundancy, bytes), lacking * parities,
+                         0);
 }
 
 typedef struct {

@@ -10,6 +10,7 @@
 
 #include <errno.h>
 #include <isa-l/erasure_code.h>
+#include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,7 +41,8 @@ typedef struct {
 } term;
 
 typedef struct {
-    int64_t part, at, factor;
+    alignas(64) int64_t part; /* and so is the data behind */
+    int64_t at, factor;
 } parcel_head;
 
 typedef struct {
@@ -316,7 +318,7 @@ offp_status offp_rebuild(offp_ckpt *ckpt, const char *call, const offp_location 
                       .parts = calloc((size_t)parts, sizeof(wanted)),
                       .courier = {ckpt->comm, ckpt->mpi, &ckpt->settings, call,
                                   sizeof(parcel_head) + PIECE, take_term, .context = &job},
-                      .sum = malloc(PIECE),
+                      .sum = offp_io_buffer(PIECE),
                       .hindrance = hindrance};
     offp_status status =
         counts && job.parts && job.sum ? find_own_parities(&job) : OFFP_FAIL_NOMEM();

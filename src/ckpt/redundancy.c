@@ -170,13 +170,14 @@ offp_status offp_redundancy_open(const offp_redundancy_setup *setup, offp_redund
         return OFFP_FAIL_NOMEM();
     size_t width = (size_t)setup->ring->width;
     int count = offp_ring_parity_count(setup->ring);
-    *self = (offp_redundancy){.with = *setup,
-                              .part_bytes = calloc((size_t)setup->comm->size, sizeof(int64_t)),
-                              .memory = calloc(width * (size_t)(1 + setup->ring->rows) + 1, PIECE),
-                              .source = {.advance = advance, .subject = self},
-                              .descriptor = -1,
-                              .parities = calloc((size_t)count + 1, sizeof(parity)),
-                              .parity_count = count};
+    *self = (offp_redundancy){
+        .with = *setup,
+        .part_bytes = calloc((size_t)setup->comm->size, sizeof(int64_t)),
+        .memory = offp_io_buffer(((int64_t)width * (1 + setup->ring->rows) + 1) * PIECE),
+        .source = {.advance = advance, .subject = self},
+        .descriptor = -1,
+        .parities = calloc((size_t)count + 1, sizeof(parity)),
+        .parity_count = count};
     if (!self->part_bytes || !self->memory || !self->parities)
         return OFFP_FAIL_NOMEM();
     unsigned char *piece = self->sum = self->memory;

@@ -56,10 +56,12 @@ static offp_status create_slot(const offp_spares *spares, offp_slot **slot)
 }
 
 /* Spares must not take the room that another rank needs for its next save. */
-static bool has_ample_room(const offp_spares *spares, int64_t bytes, bool is_next)
+static bool has_ample_room(const offp_spares *spares, const offp_stock *stock, size_t index,
+                           int64_t bytes)
 {
-    int64_t claims = offp_saturating_mul(bytes, (int64_t)spares->housemates * (is_next ? 1 : 2));
-    return claims <= offp_medium_room(&spares->medium, spares->directory);
+    int64_t margin = (int64_t)index >= stock->needed ? 8 : index > 0 ? 2 : 1;
+    return offp_saturating_mul(bytes, spares->housemates * margin) <=
+           offp_medium_room(&spares->medium, spares->directory);
 }
 
 /* False if it gave up. */
@@ -68,7 +70,7 @@ static bool prepare_slot(offp_spares *spares, offp_stock *stock, size_t index)
     int64_t has = index < stock->slots.count ? stock->slots.items[index]->file.reserved : 0;
     if (has >= stock->bytes)
         return true;
-    if (spares->must_stop || !has_ample_room(spares, stock->bytes - has, index == 0))
+    if (spares->must_stop || !has_ample_room(spares, stock, index, stock->bytes - has))
         return false;
     if (index == stock->slots.count) {
         if (!OFFP_RESERVE(stock->slots, 1) ||
@@ -108,17 +110,22 @@ static void prepare(void *argument)
     offp_spares *spares = argument;
     for (double began = offp_now(); !spares->is_awaited && offp_now() - began < GRACE;)
         offp_sleep(NAP);
-    while (!(is_stocked(&spares->parts) && is_stocked(&spares->parities)) &&
-           prepare_stock(spares, &spares->parts) && prepare_stock(spares, &spares->parities))
-        continue;
+    /* A wish may grow meanwhile. */
+    for (bool gets_on = true;
+         gets_on && !(is_stocked(&spares->parts) && is_stocked(&spares->parities));) {
+        gets_on = prepare_stock(spares, &spares->parities);
+        gets_on &= prepare_stock(spares, &spares->parts);
+    }
     spares->has_finished = true;
 }
 
-void offp_spares_wish(offp_spares *spares, offp_slot_kind kind, int64_t bytes, int64_t count)
+void offp_spares_wish(offp_spares *spares, offp_slot_kind kind, int64_t bytes, int64_t count,
+                      int64_t extra)
 {
     offp_stock *stock = stock_of(spares, kind);
     stock->bytes = bytes;
-    stock->count = count;
+    stock->needed = count;
+    stock->count = count + extra;
     if (spares->has_thread && !spares->has_finished)
         return;
     offp_spares_settle(spares, true);

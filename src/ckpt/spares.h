@@ -11,6 +11,7 @@
 typedef struct {
     OFFP_ARRAY(offp_slot *) slots; /* the thread's, while there is one */
     _Atomic int64_t bytes, count;  /* that are wished for */
+    _Atomic int64_t needed;        /* those beyond are only made if room is plentiful */
     int most;                      /* that are worth keeping */
 } offp_stock;
 
@@ -29,8 +30,10 @@ typedef struct {
 offp_status offp_spares_new_path(const offp_spares *spares, const char *suffix,
                                  char path[PATH_MAX]);
 
-/* Does not wait. The wish is met only as far as the tier has ample room. */
-void offp_spares_wish(offp_spares *spares, offp_slot_kind kind, int64_t bytes, int64_t count);
+/* Does not wait. The wish is met only as far as the tier has ample room, and `extra` more only if
+ * it has far more than that. */
+void offp_spares_wish(offp_spares *spares, offp_slot_kind kind, int64_t bytes, int64_t count,
+                      int64_t extra);
 
 /* Waits for the thread, which either finishes or stops where it is. All below do the latter. */
 void offp_spares_settle(offp_spares *spares, bool finish);

@@ -34,7 +34,9 @@ offp_status offp_parity_read_note(const offp_record *record, offp_parity_note *n
 
 offp_chunk offp_chunk_of(int64_t part_bytes, int64_t width, int index)
 {
-    int64_t full = offp_ceil_div(part_bytes, width), at = offp_min(index * full, part_bytes);
+    /* Whole cache lines; even the smallest part then has bytes for every chunk. */
+    int64_t full = offp_round_up(offp_ceil_div(part_bytes, width), 64),
+            at = offp_min(index * full, part_bytes);
     return (offp_chunk){at, offp_min(full, part_bytes - at)};
 }
 

@@ -2,6 +2,7 @@
  */
 #include "comm/courier.h"
 
+#include "base/io.h"
 #include "base/wait.h"
 #include "comm/agree.h"
 #include "comm/runtime.h"
@@ -92,8 +93,8 @@ offp_status offp_courier_run(offp_courier *courier, offp_status (*send_all)(void
     courier->parcel = courier->arrived = NULL;
     if (courier->most_bytes > INT_MAX)
         status = OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "%s cannot move cells of 2 GiB", courier->call);
-    else if (!(courier->parcel = malloc((size_t)courier->most_bytes)) ||
-             !(courier->arrived = malloc((size_t)courier->most_bytes)))
+    else if (!(courier->parcel = offp_io_buffer(courier->most_bytes)) ||
+             !(courier->arrived = offp_io_buffer(courier->most_bytes)))
         status = OFFP_FAIL_NOMEM();
     status = offp_agree_to(
         courier->comm, &(offp_motion){.call = courier->call, .limits = courier->limits}, status);

@@ -43,6 +43,7 @@ void offp_tier_file_close(offp_tier_file *file)
     if (file->descriptor >= 0)
         close(file->descriptor);
     free(file->path);
+    free(file->buffer);
     *file = (offp_tier_file){.descriptor = -1};
 }
 
@@ -196,17 +197,17 @@ static offp_status write_behind(offp_tier_file *file, int64_t end)
 static offp_status copy_by_writing(offp_tier_file *file, int64_t at, offp_cursor *from,
                                    int64_t bytes, offp_sum *sum)
 {
-    const char *data = offp_cursor_borrow(from, bytes);
-    char *packed = NULL;
-    if (!data) {
-        if (!(data = packed = malloc((size_t)bytes)))
+    if (bytes > file->buffer_bytes) {
+        free(file->buffer);
+        file->buffer_bytes = 0;
+        if (!(file->buffer = offp_io_buffer(bytes)))
             return OFFP_FAIL_NOMEM();
-        offp_cursor_pack(packed, from, bytes);
+        file->buffer_bytes = bytes;
     }
-    *sum = offp_sum_of(data, bytes);
-    offp_status status = offp_io_write(file->descriptor, file->path, data, bytes, at);
-    free(packed);
-    return status == OFFP_OK ? write_behind(file, at + bytes) : status;
+    offp_cursor_pack(file->buffer, from, bytes);
+    *sum = offp_sum_of(file->buffer, bytes);
+    OFFP_TRY(offp_io_write(file->descriptor, file->path, file->buffer, bytes, at));
+    return write_behind(file, at + bytes);
 }
 
 offp_status offp_tier_file_copy(offp_tier_file *file, int64_t at, offp_cursor *from, int64_t bytes,
@@ -221,7 +222,9 @@ offp_status offp_tier_file_copy(offp_tier_file *file, int64_t at, offp_cursor *f
 
 offp_status offp_tier_file_sync(offp_tier_file *file)
 {
-    file->written_out = file->writing_out = 0;
+    free(file->buffer);
+    file->buffer = NULL;
+    file->buffer_bytes = file->written_out = file->writing_out = 0;
     if (!file->mapping && fdatasync(file->descriptor) != 0)
         return offp_io_failure("write", file->path, errno);
     if (file->mapping && file->medium.access == OFFP_BY_FLUSHING)

@@ -16,6 +16,8 @@ typedef struct {
     int64_t reserved; /* bytes that are taken, and faulted in if they are mapped */
     char *mapping;
     offp_pmem pmem;
+    char *buffer; /* for copies that are written, until the next sync */
+    int64_t buffer_bytes;
     int64_t written_out, writing_out; /* how far the page cache has been told to pass data on */
 } offp_tier_file;
 

@@ -134,7 +134,7 @@ static offp_status read_block(offp_record *record, int64_t block, char *to)
 
 offp_status offp_record_view(offp_record *record, int64_t block, const char **data)
 {
-    if (!record->block && !(record->block = malloc(OFFP_BLOCK_BYTES)))
+    if (!record->block && !(record->block = offp_io_buffer(OFFP_BLOCK_BYTES)))
         return OFFP_FAIL_NOMEM();
     if (record->block_held != block) {
         record->block_held = -1;
@@ -151,12 +151,8 @@ offp_status offp_record_read(offp_record *record, int64_t at, int64_t bytes, voi
         int64_t block = (at + done) / OFFP_BLOCK_BYTES, within = (at + done) % OFFP_BLOCK_BYTES;
         piece = offp_min(bytes - done, OFFP_BLOCK_BYTES - within);
         const char *data;
-        if (piece == OFFP_BLOCK_BYTES) {
-            OFFP_TRY(read_block(record, block, (char *)to + done));
-        } else {
-            OFFP_TRY(offp_record_view(record, block, &data));
-            memcpy((char *)to + done, data + within, (size_t)piece);
-        }
+        OFFP_TRY(offp_record_view(record, block, &data));
+        memcpy((char *)to + done, data + within, (size_t)piece);
     }
     return OFFP_OK;
 }

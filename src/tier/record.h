@@ -12,7 +12,7 @@ typedef struct offp_record {
     char *note;
     offp_sum *sums; /* NULL until data is wanted */
     struct offp_record *base;
-    char *block; /* the last that was wanted in part */
+    char *block; /* the last that was read */
     int64_t block_held;
 } offp_record;
 
@@ -26,7 +26,7 @@ offp_status offp_record_load_sums(offp_record *record);
 /* Takes the blocks that the record at `path` has alike from there. That file need not exist. */
 offp_status offp_record_lean_on(offp_record *record, const char *path);
 
-/* Within the data. After a failure, `to` may have been written. */
+/* Within the data. */
 offp_status offp_record_read(offp_record *record, int64_t at, int64_t bytes, void *to);
 
 /* The block stays the record's, until the next call. */
