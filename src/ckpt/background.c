@@ -13,8 +13,7 @@ static const double LONGEST_ROUND = 0.1;
 static void remove_shipment(offp_ckpt *ckpt, int index, bool is_settled)
 {
     offp_drain_forget(ckpt->drain, ckpt->shipments[index].ticket, is_settled);
-    for (ckpt->shipment_count--; index < ckpt->shipment_count; index++)
-        ckpt->shipments[index] = ckpt->shipments[index + 1];
+    ckpt->shipments[index] = ckpt->shipments[--ckpt->shipment_count]; /* of two, so in order */
 }
 
 static void settle_shipments(offp_ckpt *ckpt, int64_t settled, offp_spread stored)
