@@ -6,7 +6,7 @@ set(test_environment
   OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
   OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
   OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
-  HYDRA_IFACE=lo UCX_TLS=sm,self UCX_LOG_LEVEL=error)
+  HWLOC_COMPONENTS=-opencl,-gl HYDRA_IFACE=lo UCX_TLS=sm,self UCX_LOG_LEVEL=error)
 list(APPEND test_environment
      LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/mpi_leaks.txt)
 
@@ -88,3 +88,8 @@ add_subdirectory(planted)
 foreach(name ckpt_command crashes heat killed project report run)
   offpath_test(${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py -v)
 endforeach()
+
+# Two tests run at a time, but not beside one that is held to a real clock.
+set_tests_properties(meter-1 run PROPERTIES RUN_SERIAL ON)
+# These take long and depend little on the MPI or the sanitizers.
+set_tests_properties(huge-2 crashes PROPERTIES LABELS long)

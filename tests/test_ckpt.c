@@ -328,6 +328,27 @@ static offp_ckpt_reason reason_of(const saver *job)
     return reason;
 }
 
+static void die_of(int number)
+{
+    _exit(number);
+}
+
+TEST(a_librarys_crash_handler_does_not_get_the_signal)
+{
+    const struct sigaction as_in_llvm = {.sa_handler = die_of,
+                                         .sa_flags = (int)(SA_RESETHAND | SA_ONSTACK)};
+    sigaction(SIGUSR2, &as_in_llvm, NULL);
+    saver job = saver_open("interval=none", SMALL);
+    for (int loaded_later = 0; loaded_later < 2; loaded_later++) {
+        raise(SIGUSR2);
+        CHECK(reason_of(&job) == OFFP_CKPT_SIGNAL);
+        OK(saver_save(&job, 1));
+        sigaction(SIGUSR2, &as_in_llvm, NULL);
+        CHECK(reason_of(&job) == OFFP_CKPT_NOT_DUE);
+    }
+    OK(saver_close(&job));
+}
+
 TEST(all_ranks_find_a_checkpoint_due_when_one_does)
 {
     signal(SIGUSR2, count_signal);
@@ -423,6 +444,7 @@ int main(int argc, char **argv)
         IN_SCRATCH(the_drain_keeps_to_its_cap),
         IN_SCRATCH(unchanged_blocks_are_not_written_again),
         IN_SCRATCH(a_longer_time_between_the_stores_failures_spaces_the_drains),
+        IN_SCRATCH(a_librarys_crash_handler_does_not_get_the_signal),
         IN_SCRATCH(all_ranks_find_a_checkpoint_due_when_one_does),
         IN_SCRATCH(a_second_job_with_the_name_is_refused_and_others_are_apart),
         IN_SCRATCH(bad_names_and_arguments_are_refused),

@@ -1,9 +1,9 @@
 #include "intercept/termination.h"
 
+#include "base/crash_handler.h"
 #include "meter/link.h"
 
 #include <dlfcn.h>
-#include <signal.h>
 #include <string.h>
 
 static void on_termination(int number)
@@ -17,7 +17,8 @@ static void on_termination(int number)
 void offp_termination_delay(void)
 {
     struct sigaction current;
-    if (sigaction(SIGTERM, NULL, &current) == 0 && current.sa_handler == SIG_DFL)
+    if (sigaction(SIGTERM, NULL, &current) == 0 &&
+        (current.sa_handler == SIG_DFL || offp_is_crash_handler(&current)))
         sigaction(SIGTERM,
                   &(struct sigaction){.sa_handler = on_termination, .sa_flags = SA_RESTART}, NULL);
 }
