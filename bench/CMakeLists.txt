@@ -20,3 +20,10 @@ target_link_libraries(bench-ckpt-memory PRIVATE offpath Threads::Threads)
 
 add_executable(bench-heat-plain heat_plain.c)
 target_link_libraries(bench-heat-plain PRIVATE OpenMP::OpenMP_C)
+
+offpath_embed(bounce_source bench_bounce_source ../apps/launcher/prelude.cl bounce.cl)
+offpath_embed(bounce_ptx bench_bounce_ptx bounce.ptx)
+add_executable(bench-device-pingpong device_pingpong.c measure.c ${bounce_source} ${bounce_ptx})
+target_link_libraries(bench-device-pingpong PRIVATE launcher offpath)
+add_executable(bench-device-heat device_heat.c measure.c)
+target_link_libraries(bench-device-heat PRIVATE heat-solver)

@@ -5,11 +5,11 @@ check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE LANGUAGES 
 # What needs no MPI comes in archives, from which each library and program takes its part.
 add_library(offpath-base STATIC
   base/array.c base/bell.c base/copier.c base/cursor.c base/desc.c base/directory.c base/draft.c
-  base/error.c base/heap.c base/io.c base/layout.c base/machine.c base/parse.c base/progress.c
+  base/error.c base/heap.c base/io.c base/layout.c base/library.c base/machine.c base/parse.c base/progress.c base/rounds.c
   base/setting_table.c base/settings.c base/team.c base/text.c base/thread.c base/traffic.c base/wait.c)
 target_include_directories(offpath-base PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_compile_definitions(offpath-base PRIVATE OFFP_VERSION="${PROJECT_VERSION}")
-target_link_libraries(offpath-base PUBLIC Threads::Threads PkgConfig::hwloc m)
+target_link_libraries(offpath-base PUBLIC Threads::Threads PkgConfig::hwloc m ${CMAKE_DL_LIBS})
 
 add_library(offpath-tier STATIC
   tier/file.c tier/lock.c tier/medium.c tier/place.c tier/pmem.c tier/record.c tier/slot.c tier/sum.c
@@ -30,6 +30,20 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(offpath-tier PRIVATE $<TARGET_OBJECTS:offpath-sum-avx2>)
 endif()
 
+offpath_embed(kernel_source offp_kernel_source base/kernel_types.h device/kernels.cl)
+offpath_embed(kernel_ptx offp_kernel_ptx device/kernels.ptx)
+add_library(offpath-device STATIC ${kernel_source} ${kernel_ptx}
+  device/accelerator.c device/allocation.c device/buffer.c device/device.c device/gpu.c
+  device/gpu_driver.c device/gpu_stream.c device/inline.c device/pair.c device/pinned.c device/relay.c
+  device/thread.c device/walk.c)
+target_link_libraries(offpath-device PUBLIC offpath-base offpath-opencl-headers)
+if(OFFPATH_OPENCL_HEADERS)
+  target_sources(offpath-device PRIVATE
+    device/opencl.c device/opencl_loader.c device/opencl_memory.c device/opencl_stream.c)
+else()
+  target_sources(offpath-device PRIVATE device/opencl_absent.c)
+endif()
+
 add_library(offpath-meter STATIC
   meter/ledger.c meter/metrics.c meter/profile.c meter/protocol.c meter/regions.c meter/sites.c
   meter/snapshot.c meter/ticks.c meter/waiting.c)
@@ -44,24 +58,23 @@ target_link_libraries(offpath-report
 
 # The library's objects, which the command and the unit tests also link, for what is not public.
 add_library(offpath-objects OBJECT
-  device/allocation.c device/device.c device/inline.c device/thread.c
   comm/agree.c comm/comm.c comm/courier.c comm/datatype.c comm/hints.c comm/mailbox.c comm/node.c
   comm/number.c comm/operation.c comm/runtime.c
-  transport/mpi.c transport/shm.c transport/shm_direct.c transport/shm_ring.c transport/shm_view.c
-  transport/transport.c
-  queue/allreduce.c queue/check.c queue/match.c queue/matcher.c queue/memory.c queue/plan.c
-  queue/queue.c queue/request.c queue/run.c queue/stall.c
+  transport/mpi.c transport/shm.c transport/shm_direct.c transport/shm_pair.c transport/shm_ring.c
+  transport/shm_view.c transport/transport.c
+  queue/allreduce.c queue/calls.c queue/check.c queue/chores.c queue/dispatch.c queue/drain.c
+  queue/match.c queue/matcher.c queue/memory.c queue/plan.c queue/queue.c queue/request.c queue/run.c queue/stall.c
   region/region.c
   grid/exchange.c grid/field.c grid/file_read.c grid/file_write.c grid/fill.c grid/frame.c
-  grid/grid.c grid/halo.c grid/index_halo.c grid/npy_data.c grid/npy_header.c grid/plot.c grid/scalar.c
+  grid/grid.c grid/halo.c grid/host_copy.c grid/index_halo.c grid/npy_data.c grid/npy_header.c grid/plot.c grid/scalar.c
   grid/slice.c grid/split.c grid/storage.c grid/sweep.c grid/sweep_images.c grid/sweep_passes.c
   grid/sweep_tuning.c grid/vti.c
   ckpt/background.c ckpt/bindings.c ckpt/ckpt.c ckpt/drain.c ckpt/due.c ckpt/home.c ckpt/load.c
   ckpt/locate.c ckpt/manifest.c ckpt/names.c ckpt/part.c ckpt/rebuild.c ckpt/redundancy.c
   ckpt/restore.c ckpt/save.c ckpt/schedule.c ckpt/shelf.c ckpt/signals.c ckpt/spares.c ckpt/store.c
-  ckpt/stripe.c ckpt/survey.c ckpt/upload.c)
+  ckpt/source.c ckpt/stripe.c ckpt/survey.c ckpt/upload.c)
 target_link_libraries(offpath-objects
-  PUBLIC offpath-meter offpath-tier MPI::MPI_C PkgConfig::png PkgConfig::isal)
+  PUBLIC offpath-device offpath-meter offpath-tier MPI::MPI_C PkgConfig::png PkgConfig::isal)
 
 add_library(offpath SHARED)
 add_library(offpath::offpath ALIAS offpath)

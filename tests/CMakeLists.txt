@@ -18,9 +18,9 @@ endfunction()
 add_library(yielding OBJECT yielding.c)
 target_link_libraries(yielding PUBLIC ${CMAKE_DL_LIBS})
 
-add_library(harness STATIC harness.c model.c saver.c scratch.c stream.c)
+add_library(harness STATIC harness.c model.c saver.c scratch.c stream.c twin.c)
 target_include_directories(harness PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(harness PUBLIC PkgConfig::cmocka MPI::MPI_C m)
+target_link_libraries(harness PUBLIC launcher PkgConfig::cmocka MPI::MPI_C m)
 
 # Runs test_<name>.c on each of RANKS after MPI_Init, and on each of MULTIPLE with
 # MPI_THREAD_MULTIPLE.
@@ -59,6 +59,8 @@ offpath_mpi_test(ckpt RANKS 2)
 offpath_mpi_test(ckpt_nodes RANKS 4 MULTIPLE 4)
 offpath_mpi_test(heat_kernels RANKS 1 LIBRARY heat-solver)
 heat_add_vector_kernel(test-heat_kernels eight_lanes 8 -Wno-psabi -Wno-missing-prototypes)
+
+include(devices.cmake)
 
 # Only the harness can tell the library's leaks from those of MPI_Finalize.
 list(APPEND test_environment ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0)

@@ -44,12 +44,14 @@ int world_open(void **state)
     current_case = -1;
     OK(offp_comm_create(MPI_COMM_WORLD, &world.comm));
     OK(offp_queue_create(world.device, NULL, &world.queue));
+    CHECK(launcher_open(&world.launcher, world.device, world.queue));
     return 0;
 }
 
 static void free_world(void)
 {
     MPI_Barrier(MPI_COMM_WORLD);
+    launcher_close(&world.launcher);
     OK(offp_queue_free(world.queue));
     OK(offp_comm_free(world.comm));
 }
@@ -81,6 +83,11 @@ static void start(int argc, char **argv)
         MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
     else
         MPI_Init(&argc, &argv);
+    /* So does a driver, when it starts. */
+    offp_queue *first = NULL;
+    if (getenv("TEST_DEVICE"))
+        OK(offp_queue_create(getenv("TEST_DEVICE"), NULL, &first));
+    OK(offp_queue_free(first));
     WITH_ASAN(__lsan_enable());
     world.thread_multiple = level == MPI_THREAD_MULTIPLE;
     MPI_Comm_rank(MPI_COMM_WORLD, &world.rank);
@@ -113,25 +120,30 @@ static int run_group(const char *transport, const char *device, const struct CMU
 int run_on_every_back_end(int argc, char **argv, const struct CMUnitTest tests[], size_t count)
 {
     start(argc, argv);
-    int failed =
-        run_group("shm", "inline", tests, count) + run_group("shm", "thread", tests, count) +
-        run_group("mpi", "inline", tests, count) + run_group("mpi", "thread", tests, count);
+    const char *chosen = getenv("TEST_DEVICE"), *device = chosen ? chosen : "thread";
+    int failed = run_group("shm", device, tests, count) + run_group("mpi", device, tests, count);
+    if (!chosen)
+        failed +=
+            run_group("shm", "inline", tests, count) + run_group("mpi", "inline", tests, count);
     if (world.size > 2)
-        failed += run_group("mixed", "thread", tests, count);
+        failed += run_group("mixed", device, tests, count);
     return finish(failed);
 }
 
 int run_once(int argc, char **argv, const struct CMUnitTest tests[], size_t count)
 {
     start(argc, argv);
-    return finish(run_group("auto", "inline", tests, count));
+    const char *chosen = getenv("TEST_DEVICE");
+    return finish(run_group("auto", chosen ? chosen : "inline", tests, count));
 }
 
 offp_status exchange(int n, offp_request *const requests[])
 {
+    twin_push(NULL);
     offp_status started = offp_enqueue_start(world.queue, n, requests);
     if (started == OFFP_OK)
         started = offp_enqueue_wait(world.queue, n, requests);
+    twin_pull(NULL);
     offp_status finished = offp_queue_wait(world.queue);
     return finished != OFFP_OK ? finished : started;
 }
@@ -157,6 +169,12 @@ void free_buffer(void *buffer, bool shared)
         OK(offp_free(buffer));
     else
         free(buffer);
+}
+
+bool runs_by_itself(void)
+{
+    return !uses("inline") && (uses("shm") || world.thread_multiple) &&
+           !getenv("TEST_GPU_NO_COUNTERS");
 }
 
 bool uses(const char *transport_or_device)

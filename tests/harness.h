@@ -1,5 +1,5 @@
 /* cmocka on every rank. Each test runs once for each transport and queue, unless it says otherwise;
- * an assertion that fails on any rank aborts the job. */
+ * with TEST_DEVICE, on that queue alone. An assertion that fails on any rank aborts the job. */
 #ifndef TESTS_HARNESS_H
 #define TESTS_HARNESS_H
 
@@ -10,6 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "launcher.h"
+#include "twin.h"
+
 #include <cmocka.h>
 #include <offpath.h>
 
@@ -19,6 +22,7 @@ typedef struct {
     const char *transport, *device;
     offp_comm *comm;
     offp_queue *queue;
+    launcher launcher; /* has a table on a device */
 } test_world;
 
 extern test_world world;
@@ -48,13 +52,16 @@ void test_expect(offp_status got, offp_status wanted, const char *text, const ch
 /* The call fails with that status, and the message holds `text`. */
 #define FAILS(call, status, text) test_expect(call, status, text, #call, __FILE__, __LINE__)
 
-/* A start and a wait, and the queue's wait; the first failure. */
+/* A start and a wait between copies of all twins, and the queue's wait; the first failure. */
 offp_status exchange(int n, offp_request *const requests[]);
 void free_requests(int n, offp_request *const requests[]);
 
 /* Zeroed; from offp_alloc or from calloc. */
 void *new_buffer(size_t bytes, bool shared);
 void free_buffer(void *buffer, bool shared);
+
+/* Whether enqueued starts and waits run without this thread. */
+bool runs_by_itself(void);
 
 bool uses(const char *transport_or_device);
 int next_rank(void);

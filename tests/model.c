@@ -72,10 +72,25 @@ static void lay_out_own_array(model_field *self, uint64_t choice)
     desc->component_stride = planar ? length : 1;
     self->array_length = planar ? length * desc->components : length;
     self->shared = choice >> 5 & 1;
-    desc->data = self->array =
-        new_buffer((size_t)self->array_length * sizeof(double), self->shared);
+    self->array = new_data((size_t)self->array_length * sizeof(double), self->shared);
+    desc->data = on_device(self->array);
     for (int64_t i = 0; i < self->array_length; i++)
         self->array[i] = NAN;
+}
+
+static void find_twin(model_field *self)
+{
+    offp_block *block = &self->block;
+    int64_t before = 0, length = 1 + (self->desc.components - 1) * block->component_stride;
+    for (int axis = 0; axis < 3; axis++) {
+        before += self->desc.ghost[axis] * block->stride[axis];
+        length +=
+            (block->count[axis] + 2 * (int64_t)self->desc.ghost[axis] - 1) * block->stride[axis];
+    }
+    if (!self->array && model_value_count(self) > 0)
+        self->twin = twin_adopt((double *)block->origin - before, (size_t)length * sizeof(double));
+    if (self->array || self->twin)
+        block->origin = (self->array ? self->array : (double *)self->twin) + before;
 }
 
 void model_open_field(model_field *self, const model_grid *on, offp_field_desc desc)
@@ -97,6 +112,7 @@ void model_open_field(model_field *self, const model_grid *on, offp_field_desc d
         self->desc.alignment = 64;
     OK(offp_field_create(on->grid, world.queue, &self->desc, &self->field));
     OK(offp_field_block(self->field, &self->block));
+    find_twin(self);
 }
 
 void model_close_field(model_field *self)
@@ -107,9 +123,10 @@ void model_close_field(model_field *self)
         for (int64_t i = 0; i < self->array_length; i++)
             CHECK(isnan(self->array[i]));
     }
+    twin_disown(self->twin);
     OK(offp_field_free(self->field));
     if (self->array)
-        free_buffer(self->array, self->shared);
+        free_data(self->array, self->shared);
 }
 
 static int64_t side(const model_field *self, int axis)

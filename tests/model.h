@@ -16,7 +16,8 @@ typedef struct {
     const model_grid *on;
     offp_field_desc desc; /* with its defaults filled in */
     offp_field *field;
-    offp_block block;
+    offp_block block; /* with the origin in the host's twin */
+    void *twin;       /* of the library's array */
     int64_t extent[3];
     double *array; /* the caller's own, with NaN in its padding; or NULL */
     int64_t array_length;

@@ -27,8 +27,12 @@ extern const size_t stream_kind_count;
 void stream_open(stream *self, stream_kind kind, int sender, bool ready);
 void stream_close(stream *self);
 
-/* Both can be enqueued. */
-void stream_write(void *self);
-void stream_check(void *self);
+/* At once, on an idle queue; or in the queue's order. */
+void stream_write(stream *self);
+void stream_check(stream *self);
+void stream_enqueue_write(stream *self);
+void stream_enqueue_check(stream *self);
+
+bool stream_is_untouched(stream *self);
 
 #endif

@@ -57,13 +57,14 @@ TEST(other_ops_agree_with_mpi)
 TEST(every_rank_gets_the_same_bits_each_time)
 {
     enum { COUNT = 150001 };
-    double *send = new_buffer(COUNT * sizeof(double), false),
-           *sum = new_buffer(COUNT * sizeof(double), true);
+    double *send = new_data(COUNT * sizeof(double), false),
+           *sum = new_data(COUNT * sizeof(double), true);
     double *first = new_buffer(COUNT * sizeof(double), false);
     for (int i = 0; i < COUNT; i++)
         send[i] = 1.0 / (1 + i + 3 * world.rank);
     offp_request *r;
-    OK(offp_allreduce_init(send, sum, COUNT, MPI_DOUBLE, MPI_SUM, world.comm, &r));
+    OK(offp_allreduce_init(on_device(send), on_device(sum), COUNT, MPI_DOUBLE, MPI_SUM, world.comm,
+                           &r));
     OK(exchange(1, &r));
     memcpy(first, sum, COUNT * sizeof(double));
     MPI_Bcast(first, COUNT, MPI_DOUBLE, 0, MPI_COMM_WORLD);
@@ -77,9 +78,9 @@ TEST(every_rank_gets_the_same_bits_each_time)
         CHECK(sum[i] == first[i] && nearly < 1e-14 && nearly > -1e-14);
     }
     OK(offp_request_free(r));
-    free(send);
+    free_data(send, false);
     free(first);
-    OK(offp_free(sum));
+    free_data(sum, true);
 }
 
 /* Writes digits one behind the other, so the order shows. The gap belongs to the program. */

@@ -169,7 +169,7 @@ static side random_side(int least_bytes)
     made.count = (least_bytes + size - 1) / size;
     made.packed_bytes = made.count * size;
     made.span = (size_t)(made.count * extent_of(made.type));
-    made.buffer = new_buffer(made.span, made.shared);
+    made.buffer = new_data(made.span, made.shared);
     return made;
 }
 
@@ -204,9 +204,11 @@ TEST(random_types_match_mpi_pack)
         MPI_Datatype short_lived;
         MPI_Type_dup(from.type, &short_lived);
         offp_request *r[2];
-        OK(offp_send_init(from.buffer, from.count, short_lived, next_rank(), 0, world.comm, &r[0]));
+        OK(offp_send_init(on_device(from.buffer), from.count, short_lived, next_rank(), 0,
+                          world.comm, &r[0]));
         MPI_Type_free(&short_lived);
-        OK(offp_recv_init(to.buffer, to.count, to.type, previous_rank(), 0, world.comm, &r[1]));
+        OK(offp_recv_init(on_device(to.buffer), to.count, to.type, previous_rank(), 0, world.comm,
+                          &r[1]));
         OK(offp_match(2, r));
         for (int turn = 1; turn <= 2; turn++) {
             fill(from.buffer, from.span, 10 * turn + world.rank);
@@ -217,8 +219,8 @@ TEST(random_types_match_mpi_pack)
             free(expected);
         }
         free_requests(2, r);
-        free_buffer(from.buffer, from.shared);
-        free_buffer(to.buffer, to.shared);
+        free_data(from.buffer, from.shared);
+        free_data(to.buffer, to.shared);
         MPI_Type_free(&from.type);
         MPI_Type_free(&to.type);
     }
@@ -227,28 +229,29 @@ TEST(random_types_match_mpi_pack)
 TEST(absolute_addresses_may_span_allocations)
 {
     enum { BYTES = 9000 };
-    unsigned char *parts[2] = {new_buffer(BYTES, true), new_buffer(BYTES, true)};
-    unsigned char *in = new_buffer(2 * (size_t)BYTES, true), expected[2 * BYTES];
+    unsigned char *parts[2] = {new_data(BYTES, true), new_data(BYTES, true)};
+    unsigned char *in = new_data(2 * (size_t)BYTES, true), expected[2 * BYTES];
     MPI_Aint places[2];
     MPI_Datatype type;
     for (size_t i = 0; i < 2; i++) {
         fill(parts[i], BYTES, 2 * world.rank + (int)i);
         fill(expected + i * BYTES, BYTES, 2 * previous_rank() + (int)i);
-        MPI_Get_address(parts[i], &places[i]);
+        MPI_Get_address(on_device(parts[i]), &places[i]);
     }
     MPI_Type_create_hindexed_block(2, BYTES, places, MPI_BYTE, &type);
     MPI_Type_commit(&type);
     offp_request *r[2];
     OK(offp_send_init(MPI_BOTTOM, 1, type, next_rank(), 0, world.comm, &r[0]));
-    OK(offp_recv_init(in, sizeof expected, MPI_BYTE, previous_rank(), 0, world.comm, &r[1]));
+    OK(offp_recv_init(on_device(in), sizeof expected, MPI_BYTE, previous_rank(), 0, world.comm,
+                      &r[1]));
     OK(offp_match(2, r));
     OK(exchange(2, r));
     CHECK(memcmp(in, expected, sizeof expected) == 0);
     free_requests(2, r);
     MPI_Type_free(&type);
-    OK(offp_free(parts[0]));
-    OK(offp_free(parts[1]));
-    OK(offp_free(in));
+    free_data(parts[0], true);
+    free_data(parts[1], true);
+    free_data(in, true);
 }
 
 int main(int argc, char **argv)

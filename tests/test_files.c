@@ -33,12 +33,15 @@ static void round_trip(const model_field *from, const model_field *to)
     }
     for (int64_t n = 0; n < model_value_count(to); n++)
         *model_value_at(to, n).value = -2;
+    twin_push(NULL);
     OK(offp_field_write(from->field, "u", path_of("u.npy")));
     OK(offp_field_write(from->field, "u", path_of("u.vti")));
     OK(offp_field_write(from->field, "u", path_of("u.png")));
     check_values_in_file(from, path_of("u.npy"), 0);
     check_values_in_file(from, path_of("u.vti"), strlen("\n</AppendedData>\n</VTKFile>\n"));
     OK(offp_field_read(to->field, path_of("u.npy")));
+    twin_pull(NULL);
+    twin_finish();
     for (int64_t n = 0; n < model_value_count(to); n++) {
         model_value at = model_value_at(to, n);
         CHECK(*at.value == (at.ghost_axes == 0 ? (double)at.id : -2));

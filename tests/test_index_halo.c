@@ -37,8 +37,8 @@ static int64_t value_of(int rank, int64_t entry, int component)
 
 static void check_mesh(const mesh *m, int64_t *data, int components)
 {
-    offp_index_desc desc = {sizeof desc, data,       ENTRIES, MPI_INT64_T,
-                            components,  world.size, m->peers};
+    offp_index_desc desc = {sizeof desc, on_device(data), ENTRIES, MPI_INT64_T,
+                            components,  world.size,      m->peers};
     offp_request *r[2];
     OK(offp_index_gather_init(world.comm, &desc, MPI_INFO_NULL, &r[0]));
     OK(offp_index_scatter_init(world.comm, &desc, MPI_SUM, MPI_INFO_NULL, &r[1]));
@@ -72,9 +72,9 @@ TEST(random_meshes_gather_and_scatter)
         draw_mesh(&m);
         int components = (int)random_between(1, 6);
         bool shared = one_in(2);
-        int64_t *data = new_buffer(sizeof(int64_t) * ENTRIES * (size_t)components, shared);
+        int64_t *data = new_data(sizeof(int64_t) * ENTRIES * (size_t)components, shared);
         check_mesh(&m, data, components);
-        free_buffer(data, shared);
+        free_data(data, shared);
     }
 }
 
@@ -92,9 +92,11 @@ TEST(ready_sends_do_not_run_ahead_on_a_one_way_halo)
     int64_t *data[2];
     offp_request *r[2];
     for (int i = 0; i < 2; i++) {
-        data[i] = new_buffer(COUNT * sizeof(int64_t), true);
-        offp_index_desc desc = {
-            sizeof desc, data[i], COUNT, MPI_INT64_T, 1, world.size > 1 && world.rank < 2, &peer};
+        data[i] = new_data(COUNT * sizeof(int64_t), true);
+        offp_index_desc desc = {sizeof desc, on_device(data[i]),
+                                COUNT,       MPI_INT64_T,
+                                1,           world.size > 1 && world.rank < 2,
+                                &peer};
         OK(offp_index_gather_init(world.comm, &desc, hints, &r[i]));
     }
     MPI_Info_free(&hints);
@@ -106,8 +108,8 @@ TEST(ready_sends_do_not_run_ahead_on_a_one_way_halo)
         CHECK(data[step % 2][0] == step);
     }
     free_requests(2, r);
-    OK(offp_free(data[0]));
-    OK(offp_free(data[1]));
+    free_data(data[0], true);
+    free_data(data[1], true);
 }
 
 static offp_status try_lists(offp_index_peer peer)

@@ -35,7 +35,7 @@ TEST(wrong_states_leave_the_queue_working)
     FAILS(offp_enqueue_start(world.queue, 1, r), OFFP_ERR_STATE, "started already");
     FAILS(offp_enqueue_wait(other, 1, r), OFFP_ERR_STATE, "another queue");
     FAILS(offp_request_free(*r), OFFP_ERR_STATE, "active");
-    FAILS(offp_free(message.buffer), OFFP_ERR_STATE, "still refers");
+    FAILS(offp_free(on_device(message.buffer)), OFFP_ERR_STATE, "still refers");
     FAILS(offp_queue_free(world.queue), OFFP_ERR_STATE, "the queue has");
     FAILS(offp_comm_free(world.comm), OFFP_ERR_STATE, "free them first");
     OK(offp_enqueue_wait(world.queue, 1, r));
@@ -68,17 +68,19 @@ TEST(wrong_arguments_are_named)
     CHECK(!r);
     FAILS(offp_match(1, &r), OFFP_ERR_ARG, "NULL");
     FAILS(offp_queue_create("gpu", NULL, &queue), OFFP_ERR_ARG, "\"gpu\" is not a device");
-    FAILS(offp_queue_create("cuda:1", NULL, &queue), OFFP_ERR_UNSUPPORTED, "no cuda device");
+    FAILS(offp_queue_create("cuda:one", NULL, &queue), OFFP_ERR_ARG, "as in cuda:0");
+    FAILS(offp_queue_create("thread:1", NULL, &queue), OFFP_ERR_ARG, "takes no number");
     FAILS(offp_comm_create(MPI_COMM_NULL, &comm), OFFP_ERR_ARG, "MPI_COMM_NULL");
     FAILS(offp_alloc(world.queue, SIZE_MAX, &memory), OFFP_ERR_NOMEM, "not enough memory");
-    FAILS(offp_memory_wrap(world.queue, &data, 4, &memory), OFFP_ERR_UNSUPPORTED, "handles");
+    if (!uses("opencl"))
+        FAILS(offp_memory_wrap(world.queue, &data, 4, &memory), OFFP_ERR_UNSUPPORTED, "handles");
     FAILS(offp_free(&data), OFFP_ERR_ARG, "did not come from offp_alloc");
     OK(offp_alloc(world.queue, 8, &memory));
     FAILS(offp_recv_init(memory, 1 << 20, MPI_INT, 0, 0, world.comm, &r), OFFP_ERR_ARG,
           "past the end");
     OK(offp_free(memory));
     OK(offp_queue_stream(world.queue, &memory));
-    CHECK(!memory);
+    CHECK(!memory == !world.launcher.table);
     OK(offp_free(NULL));
     OK(offp_request_free(NULL));
     OK(offp_comm_free(NULL));
@@ -149,8 +151,7 @@ TEST(a_peer_never_starts_and_cannot_write_later)
             exchange(1, &message.request);
         }
         MPI_Barrier(MPI_COMM_WORLD);
-        for (size_t i = 0; i < message.bytes && world.rank == 0; i++)
-            CHECK(message.buffer[i] == 0);
+        CHECK(world.rank == 1 || stream_is_untouched(&message));
         world.comm->settings.timeout = 0;
         stream_close(&message);
     }
@@ -203,9 +204,10 @@ TEST(a_late_rank_does_not_go_on_alone)
 TEST(a_send_that_timed_out_keeps_the_librarys_memory)
 {
     enum { COUNT = 100000 };
-    double *values = new_buffer(COUNT * sizeof(double), false);
+    double *values = new_data(COUNT * sizeof(double), false);
     offp_request *sum;
-    OK(offp_allreduce_init(MPI_IN_PLACE, values, COUNT, MPI_DOUBLE, MPI_SUM, world.comm, &sum));
+    OK(offp_allreduce_init(MPI_IN_PLACE, on_device(values), COUNT, MPI_DOUBLE, MPI_SUM, world.comm,
+                           &sum));
     world.comm->settings.timeout = SHORT_TIMEOUT;
     for (int turn = 0; turn < 2; turn++) {
         if (world.rank == turn) {
@@ -215,7 +217,7 @@ TEST(a_send_that_timed_out_keeps_the_librarys_memory)
         MPI_Barrier(MPI_COMM_WORLD);
     }
     world.comm->settings.timeout = 0;
-    free(values);
+    free_data(values, false);
 }
 
 TEST(time_outside_offpath_is_not_the_peers_fault)
@@ -262,27 +264,34 @@ TEST(without_a_timeout_a_long_wait_warns_and_goes_on)
 TEST(checking_poisons_a_receive_until_its_wait)
 {
     world_set("OFFPATH_CHECK", "on");
-    double out = 5, in[2] = {0, 9};
+    double *out = new_data(3 * sizeof *out, false), *in = out + 1;
+    *out = 5;
+    in[1] = 9;
+    twin_push(out);
     offp_request *r[2];
-    OK(offp_send_init(&out, 1, MPI_DOUBLE, !world.rank, 0, world.comm, &r[0]));
-    OK(offp_recv_init(in, 2, MPI_DOUBLE, !world.rank, 0, world.comm, &r[1]));
+    OK(offp_send_init(on_device(out), 1, MPI_DOUBLE, !world.rank, 0, world.comm, &r[0]));
+    OK(offp_recv_init(on_device(in), 2, MPI_DOUBLE, !world.rank, 0, world.comm, &r[1]));
     OK(offp_match(2, r));
     OK(offp_enqueue_start(world.queue, 2, r));
     OK(offp_enqueue_wait(world.queue, 1, r));
+    twin_pull(in);
     OK(offp_queue_wait(world.queue));
     MPI_Barrier(MPI_COMM_WORLD);
     CHECK(isnan(in[0]) && in[1] == 9);
     OK(offp_enqueue_wait(world.queue, 1, &r[1]));
+    twin_pull(in);
     OK(offp_queue_wait(world.queue));
     CHECK(in[0] == 5 && in[1] == 9);
 
     OK(offp_enqueue_start(world.queue, 2, r));
     OK(offp_enqueue_wait(world.queue, 1, &r[1]));
     OK(offp_queue_wait(world.queue));
-    out = 6;
+    *out = 6;
+    twin_push(out);
     offp_enqueue_wait(world.queue, 1, r);
     FAILS(offp_queue_wait(world.queue), OFFP_ERR_STATE, "changed between the start and the wait");
     free_requests(2, r);
+    free_data(out, false);
 }
 
 TEST(checking_finds_an_early_ready_send)

@@ -7,10 +7,10 @@
 static void enqueue_exchange(stream *out, stream *in)
 {
     offp_request *sends_first[] = {out->request, in->request};
-    OK(offp_enqueue_call(world.queue, stream_write, out));
+    stream_enqueue_write(out);
     OK(offp_enqueue_start(world.queue, 2, sends_first));
     OK(offp_enqueue_wait(world.queue, 2, sends_first));
-    OK(offp_enqueue_call(world.queue, stream_check, in));
+    stream_enqueue_check(in);
 }
 
 static void open_both_ways(stream_kind kind, stream *out, stream *in)
@@ -111,8 +111,7 @@ TEST(a_buffer_is_not_written_before_its_start)
         MPI_Barrier(MPI_COMM_WORLD);
         if (world.rank == 1) {
             sleep_for(0.005);
-            for (size_t i = 0; i < message.bytes; i++)
-                CHECK(message.buffer[i] == 0);
+            CHECK(stream_is_untouched(&message));
             OK(exchange(1, &message.request));
             stream_check(&message);
         } else {
@@ -136,12 +135,12 @@ TEST(ready_sends_arrive)
             OK(offp_enqueue_start(world.queue, 1, &go.request));
             OK(offp_enqueue_wait(world.queue, 1, &go.request));
             if (world.rank == 0) {
-                OK(offp_enqueue_call(world.queue, stream_write, &data));
+                stream_enqueue_write(&data);
                 OK(offp_enqueue_start(world.queue, 1, &data.request));
             }
             OK(offp_enqueue_wait(world.queue, 1, &data.request));
             if (world.rank == 1)
-                OK(offp_enqueue_call(world.queue, stream_check, &data));
+                stream_enqueue_check(&data);
         }
         finish_both_ways(&go, &data, 20);
     }
@@ -162,13 +161,13 @@ TEST(stream_order_holds_around_slow_kernels)
         for (int step = 0; step < 4; step++) {
             if (step % 2 == world.rank)
                 OK(offp_enqueue_call(world.queue, dawdle, NULL));
-            OK(offp_enqueue_call(world.queue, stream_write, &out));
+            stream_enqueue_write(&out);
             OK(offp_enqueue_start(world.queue, 2, both));
             OK(offp_enqueue_wait(world.queue, 2, both));
             /* The peer's next message is on its way while this one is still being read. */
             if (step % 2 != world.rank)
                 OK(offp_enqueue_call(world.queue, dawdle, NULL));
-            OK(offp_enqueue_call(world.queue, stream_check, &in));
+            stream_enqueue_check(&in);
         }
         finish_both_ways(&out, &in, 4);
     }
@@ -182,16 +181,20 @@ static void hold_until_set(void *flag)
 
 TEST(a_thousand_steps_run_while_the_host_sleeps)
 {
-    if (!uses("thread") || (uses("mpi") && !world.thread_multiple))
+    if (!runs_by_itself())
         skip();
     stream out, in;
     atomic_bool all_enqueued = false;
     open_both_ways(stream_kinds[3], &out, &in);
+    /* A GPU's stream takes only so much before its driver makes the host wait. */
+    int held = uses("cuda") || uses("hip") ? 20 : 1000;
     OK(offp_enqueue_call(world.queue, hold_until_set, &all_enqueued));
-    for (int step = 0; step < 1000; step++)
+    for (int step = 0; step < held; step++)
         enqueue_exchange(&out, &in);
     CHECK(in.turn == 0);
     all_enqueued = true;
+    for (int step = held; step < 1000; step++)
+        enqueue_exchange(&out, &in);
     while (in.turn < 1000)
         sleep_for(0.01);
     finish_both_ways(&out, &in, 1000);

@@ -10,10 +10,8 @@ static uint64_t scramble(uint64_t x)
 }
 
 /* A sum over the cells, so that it is the same for every split. */
-static uint64_t fingerprint_of(const heat_solver *solver)
+static uint64_t fingerprint_of(offp_block block, const int64_t size[3])
 {
-    offp_block block = heat_solver_block(solver);
-    const int64_t *size = solver->problem.extent;
     uint64_t sum = 0;
     for (int64_t row = 0; row < block.count[0] * block.count[1]; row++) {
         int64_t i = row / block.count[1], j = row % block.count[1];
@@ -34,11 +32,15 @@ offp_status heat_checkpoint_resume(heat_checkpoint *self, offp_comm *comm,
                                    const heat_options *options, heat_solver *solver,
                                    heat_convergence *convergence, const char **objection)
 {
+    offp_block block;
+    offp_status status = options->init ? heat_solver_fetch(solver, false, &block) : OFFP_OK;
+    if (status != OFFP_OK)
+        return status;
     heat_identity own = {options->alpha, options->periodic,
-                         options->init ? fingerprint_of(solver) : 0};
+                         options->init ? fingerprint_of(block, options->size) : 0};
     self->identity = own;
     self->saved_step = -1;
-    offp_status status = offp_ckpt_open(comm, options->checkpoint, MPI_INFO_NULL, &self->ckpt);
+    status = offp_ckpt_open(comm, options->checkpoint, MPI_INFO_NULL, &self->ckpt);
     if (status == OFFP_OK)
         status = offp_ckpt_protect_shared(self->ckpt, "problem", &self->identity, sizeof own);
     if (status == OFFP_OK)

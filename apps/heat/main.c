@@ -42,8 +42,10 @@ __attribute__((format(printf, 2, 3))) static bool refuse(const job *run, const c
 
 static bool succeeded(const job *run, offp_status status)
 {
-    const char *message = offp_last_error();
-    if (status == OFFP_ERR_TIMEOUT || status == OFFP_ERR_MPI) { /* the others may not know */
+    const char *own = run->solver.device.launcher.failure,
+               *message = *own ? own : offp_last_error();
+    /* The others may not know of these. */
+    if (status == OFFP_ERR_TIMEOUT || status == OFFP_ERR_MPI || status == OFFP_ERR_DEVICE) {
         fprintf(stderr, "offpath-heat: %s\n", message);
         MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
     }
@@ -67,9 +69,11 @@ static bool read_size(job *run)
                                 run->options.init, ndims, ndims == 1 ? "axis" : "axes");
 }
 
-static bool check_values(const job *run)
+static bool check_values(job *run)
 {
-    offp_block block = heat_solver_block(&run->solver);
+    offp_block block;
+    if (!succeeded(run, heat_solver_fetch(&run->solver, false, &block)))
+        return false;
     const int64_t *size = run->options.size;
     int64_t first_bad = INT64_MAX;
     for (int64_t row = 0; row < block.count[0] * block.count[1] && first_bad == INT64_MAX; row++) {
@@ -103,9 +107,11 @@ static bool set_up(job *run)
             return false;
     if (options->init)
         return succeeded(run, offp_field_read(field, options->init)) && check_values(run);
-    offp_block block = heat_solver_block(solver);
-    return largest_of_all(!heat_waves_start(&solver->problem, &block)) == 0 ||
-           refuse(run, "not enough memory");
+    offp_block block;
+    return succeeded(run, heat_solver_fetch(solver, false, &block)) &&
+           (largest_of_all(!heat_waves_start(&solver->problem, &block)) == 0 ||
+            refuse(run, "not enough memory")) &&
+           succeeded(run, heat_solver_store(solver));
 }
 
 static bool resume(job *run)
@@ -130,19 +136,27 @@ static bool resume(job *run)
     return true;
 }
 
-static void describe(const job *run)
+static void describe_sweep(const job *run)
 {
-    const heat_options *options = &run->options;
     offp_sweep_desc tuning = {.size = sizeof tuning};
     offp_sweep_tuning(run->solver.sweep, &tuning);
-    printf("grid      %" PRId64 " x %" PRId64 " x %" PRId64 ", %s boundary, alpha %g\n",
-           options->size[0], options->size[1], options->size[2],
-           options->periodic ? "periodic" : "zero", options->alpha);
     printf("ranks     %d, with %d thread%s each\n", run->ranks, tuning.threads,
            tuning.threads == 1 ? "" : "s");
     printf("kernel    %s, %d step%s a pass, tiles of %" PRId64 " x %" PRId64 " x %" PRId64 "\n",
-           options->kernel->name, tuning.steps_per_pass, tuning.steps_per_pass == 1 ? "" : "s",
+           run->options.kernel->name, tuning.steps_per_pass, tuning.steps_per_pass == 1 ? "" : "s",
            tuning.tile[0], tuning.tile[1], tuning.tile[2]);
+}
+
+static void describe(const job *run)
+{
+    const heat_options *options = &run->options;
+    printf("grid      %" PRId64 " x %" PRId64 " x %" PRId64 ", %s boundary, alpha %g\n",
+           options->size[0], options->size[1], options->size[2],
+           options->periodic ? "periodic" : "zero", options->alpha);
+    if (run->solver.sweep)
+        describe_sweep(run);
+    else
+        printf("ranks     %d\ndevice    %s\n", run->ranks, run->solver.device.launcher.name);
     if (run->checkpoint.ckpt && run->checkpoint.saved_step >= 0)
         printf("resumed   from step %" PRId64 "\n", run->solver.step);
     fflush(stdout);
@@ -164,14 +178,19 @@ static bool has_stalled(const job *run)
            (double)(run->solver.step - run->convergence.best_step) > patience;
 }
 
-static void measure_change(job *run)
+static offp_status measure_change(job *run)
 {
-    run->convergence.change = largest_of_all(heat_solver_last_change(&run->solver));
+    double change;
+    offp_status status = heat_solver_last_change(&run->solver, &change);
+    if (status != OFFP_OK)
+        return status;
+    run->convergence.change = largest_of_all(change);
     if (run->convergence.best_step == 0 ||
         run->convergence.change < 0.99 * run->convergence.best_change) {
         run->convergence.best_change = run->convergence.change;
         run->convergence.best_step = run->solver.step;
     }
+    return OFFP_OK;
 }
 
 static int64_t up_to_multiple(int64_t step, int64_t batch, int64_t interval)
@@ -222,7 +241,7 @@ static bool solve(job *run)
         status = heat_solver_advance(solver, next_batch(run, watched));
         if (status == OFFP_OK && run->options.tolerance > 0 &&
             (solver->step % TOLERANCE_INTERVAL == 0 || solver->step == run->options.steps))
-            measure_change(run);
+            status = measure_change(run);
         if (status == OFFP_OK && run->checkpoint.ckpt)
             save_if_due(run);
         run->seconds = MPI_Wtime() - began;
@@ -256,9 +275,11 @@ static void report_steps(const job *run)
                has_converged(run) ? "within" : "still above");
 }
 
-static bool check_against_waves(const job *run)
+static bool check_against_waves(job *run)
 {
-    offp_block block = heat_solver_block(&run->solver);
+    offp_block block;
+    if (!succeeded(run, heat_solver_fetch(&run->solver, false, &block)))
+        return false;
     double error, allowed = heat_waves_allowance(run->solver.step);
     if (largest_of_all(!heat_waves_error(&run->solver.problem, &block, run->solver.step, &error)) >
         0)
@@ -308,7 +329,7 @@ int main(int argc, char **argv)
     job run = {.convergence.change = -1};
     char message[HEAT_MESSAGE_MAX] = "the options do not suit every rank's processor";
     bool parsed = heat_options_parse(argc, argv, &run.options, message);
-    /* The thread queue can then hand its exchanges to MPI while the sweep computes. */
+    /* The other queues can then hand their exchanges to MPI without this thread. */
     int level =
         strcmp(run.options.device, "inline") == 0 ? MPI_THREAD_FUNNELED : MPI_THREAD_MULTIPLE;
     MPI_Init_thread(&argc, &argv, level, &level);

@@ -2,6 +2,29 @@
 
 #include <math.h>
 
+/* Where only some ranks fail, the others cannot know why; OFFP_ERR_DEVICE says so. */
+static offp_status open_queue(heat_solver *solver, const char *device)
+{
+    char name[128];
+    launcher_choose(device, MPI_COMM_WORLD, name, sizeof name);
+    offp_status status = offp_queue_create(name, NULL, &solver->queue);
+    if (status == OFFP_OK)
+        status = heat_device_open(&solver->device, name, solver->queue);
+    int all_failed = status != OFFP_OK;
+    MPI_Allreduce(MPI_IN_PLACE, &all_failed, 1, MPI_INT, MPI_LAND, MPI_COMM_WORLD);
+    return all_failed ? OFFP_ERR_UNSUPPORTED : status != OFFP_OK ? OFFP_ERR_DEVICE : OFFP_OK;
+}
+
+static bool is_on_device(const heat_solver *solver)
+{
+    return solver->device.launcher.table != NULL;
+}
+
+static int newest(const heat_solver *solver)
+{
+    return (int)((solver->step - solver->first_step) % 2);
+}
+
 offp_status heat_solver_open(heat_solver *solver, offp_comm *comm, const heat_options *options)
 {
     bool periodic = options->periodic;
@@ -21,19 +44,27 @@ offp_status heat_solver_open(heat_solver *solver, offp_comm *comm, const heat_op
         sweep.sides[axis][0].fill = sweep.sides[axis][1].fill = OFFP_FILL_VALUE;
     }
 
-    offp_status status = offp_queue_create(options->device, NULL, &solver->queue);
+    offp_status status = open_queue(solver, options->device);
     if (status == OFFP_OK)
         status = offp_grid_create(comm, &grid, &solver->grid);
-    if (status == OFFP_OK)
+    if (is_on_device(solver))
+        field.ghost[0] = field.ghost[1] = field.ghost[2] = 1;
+    else if (status == OFFP_OK)
         status = offp_sweep_shape_field(solver->grid, &sweep, &field);
     for (int i = 0; i < 2 && status == OFFP_OK; i++)
         status = offp_field_create(solver->grid, solver->queue, &field, &solver->fields[i]);
-    return status == OFFP_OK ? offp_sweep_create(solver->fields, &sweep, &solver->sweep) : status;
+    if (status != OFFP_OK)
+        return status;
+    return is_on_device(solver)
+               ? heat_device_attach(&solver->device, solver->fields, solver->weights)
+               : offp_sweep_create(solver->fields, &sweep, &solver->sweep);
 }
 
 offp_status heat_solver_advance(heat_solver *solver, int64_t steps)
 {
-    offp_status status = offp_sweep_run(solver->sweep, steps, NULL);
+    offp_status status = is_on_device(solver)
+                             ? heat_device_advance(&solver->device, newest(solver), steps)
+                             : offp_sweep_run(solver->sweep, steps, NULL);
     if (status == OFFP_OK)
         solver->step += steps;
     return status;
@@ -42,6 +73,7 @@ offp_status heat_solver_advance(heat_solver *solver, int64_t steps)
 void heat_solver_close(heat_solver *solver)
 {
     offp_sweep_free(solver->sweep);
+    heat_device_close(&solver->device);
     offp_field_free(solver->fields[0]);
     offp_field_free(solver->fields[1]);
     offp_grid_free(solver->grid);
@@ -50,20 +82,27 @@ void heat_solver_close(heat_solver *solver)
 
 offp_field *heat_solver_field(const heat_solver *solver)
 {
-    return solver->fields[(solver->step - solver->first_step) % 2];
+    return solver->fields[newest(solver)];
 }
 
-offp_block heat_solver_block(const heat_solver *solver)
+offp_status heat_solver_fetch(heat_solver *solver, bool older, offp_block *block)
 {
-    offp_block block;
-    offp_field_block(heat_solver_field(solver), &block);
-    return block;
+    int field = newest(solver) != older;
+    return is_on_device(solver) ? heat_device_fetch(&solver->device, field, block)
+                                : offp_field_block(solver->fields[field], block);
 }
 
-double heat_solver_last_change(const heat_solver *solver)
+offp_status heat_solver_store(heat_solver *solver)
 {
-    offp_block now = heat_solver_block(solver), before;
-    offp_field_block(solver->fields[(solver->step - solver->first_step + 1) % 2], &before);
+    return is_on_device(solver) ? heat_device_store(&solver->device, newest(solver)) : OFFP_OK;
+}
+
+offp_status heat_solver_last_change(heat_solver *solver, double *change)
+{
+    offp_block now, before;
+    offp_status status = heat_solver_fetch(solver, false, &now);
+    if (status != OFFP_OK || (status = heat_solver_fetch(solver, true, &before)) != OFFP_OK)
+        return status;
     double largest = 0;
     for (int64_t i = 0; i < now.count[0]; i++) {
         for (int64_t j = 0; j < now.count[1]; j++) {
@@ -74,5 +113,6 @@ double heat_solver_last_change(const heat_solver *solver)
                 largest = fabs(u[k] - old[k]) > largest ? fabs(u[k] - old[k]) : largest;
         }
     }
-    return largest;
+    *change = largest;
+    return OFFP_OK;
 }

@@ -1,7 +1,8 @@
-/* The grid, the two fields and the sweep of a heat problem. */
+/* The grid and the two fields of a heat problem, and what steps them: the sweep, or a device. */
 #ifndef HEAT_SOLVER_H
 #define HEAT_SOLVER_H
 
+#include "device.h"
 #include "options.h"
 #include "waves.h"
 
@@ -12,7 +13,8 @@ typedef struct {
     offp_queue *queue;
     offp_grid *grid;
     offp_field *fields[2];
-    offp_sweep *sweep;
+    offp_sweep *sweep; /* NULL on a device */
+    heat_device device;
     int64_t step, first_step; /* the latter is 0, or the one restored into fields[0] */
 } heat_solver;
 
@@ -22,9 +24,13 @@ offp_status heat_solver_advance(heat_solver *solver, int64_t steps);
 void heat_solver_close(heat_solver *solver);
 
 offp_field *heat_solver_field(const heat_solver *solver);
-offp_block heat_solver_block(const heat_solver *solver);
+
+/* Local. Sets *block to the newest values, or with `older` to those before, where the host can use
+ * them. If it changes the newest, it must then store them. */
+offp_status heat_solver_fetch(heat_solver *solver, bool older, offp_block *block);
+offp_status heat_solver_store(heat_solver *solver);
 
 /* Local. The largest change of any of this rank's cells in the last step. */
-double heat_solver_last_change(const heat_solver *solver);
+offp_status heat_solver_last_change(heat_solver *solver, double *change);
 
 #endif

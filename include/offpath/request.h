@@ -51,11 +51,12 @@ typedef struct {
 OFFP_API offp_status offp_request_matched(const offp_request *request, offp_match_info *info);
 
 /* Local. A start never blocks its queue; a wait holds back the work behind it until the requests
- * are complete, and so blocks the caller only on "inline". In between, the buffers belong to the
- * library, though those that it only reads may be read.
- * Starts and waits alternate, on one queue. Anything else, or an unmatched request, is
- * OFFP_ERR_STATE: nothing is enqueued and the queue still works. Once enqueued work has failed,
- * these calls may return that error, as offp_queue_wait will. */
+ * are complete, and so blocks the caller only on "inline"; or on a device, for a
+ * request that needs MPI below MPI_THREAD_MULTIPLE, where the start waits for the stream too. In
+ * between, the buffers belong to the library, though those that it only reads may be read. Starts
+ * and waits alternate, on one queue. Anything else, or an unmatched request, is OFFP_ERR_STATE:
+ * nothing is enqueued and the queue still works. Once enqueued work has failed, these calls may
+ * return that error, as offp_queue_wait will. */
 OFFP_API offp_status offp_enqueue_start(offp_queue *queue, int n, offp_request *const requests[]);
 OFFP_API offp_status offp_enqueue_wait(offp_queue *queue, int n, offp_request *const requests[]);
 

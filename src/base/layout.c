@@ -132,6 +132,34 @@ void offp_layout_add(offp_layout *layout, const offp_layout *part, int64_t offse
     layout->open = false;
 }
 
+static int64_t blocks_of(const offp_node *node)
+{
+    int64_t blocks = node->body == 0;
+    for (const offp_node *child = node + 1; child <= node + node->body; child += 1 + child->body)
+        blocks += blocks_of(child);
+    return node->count * blocks;
+}
+
+void offp_layout_add_node(offp_layout *layout, const offp_layout *from, const offp_node *node,
+                          int64_t offset)
+{
+    size_t first = layout->nodes.count;
+    if (!account(layout, node->count, node->bytes) || !reserve(layout, (size_t)node->body + 1, 0))
+        return;
+    for (const offp_node *next = node; next <= node + node->body; next++) {
+        offp_node copy = *next;
+        if (next->table >= 0 && reserve(layout, 0, (size_t)next->count)) {
+            copy.table = (int64_t)layout->table.count;
+            for (int64_t i = 0; i < next->count; i++)
+                layout->table.items[layout->table.count++] = from->table.items[next->table + i];
+        }
+        layout->nodes.items[layout->nodes.count++] = copy;
+    }
+    layout->nodes.items[first].offset = moved(node->offset, 1, offset);
+    layout->blocks += blocks_of(node);
+    layout->open = false;
+}
+
 void offp_layout_repeat(offp_layout *layout, int64_t offset, int64_t count, int64_t stride)
 {
     offp_layout repeated = {0};
@@ -174,6 +202,38 @@ void offp_layout_span(const offp_layout *layout, const offp_node *node, int64_t 
     }
     *low = moved(moved(node->offset, 1, least), 1, first);
     *high = moved(moved(node->offset, 1, most), 1, end);
+}
+
+typedef struct {
+    uint64_t nodes, table_entries;
+    int64_t bytes, blocks;
+} layout_sizes;
+
+void offp_layout_put(const offp_layout *layout, offp_writer *message)
+{
+    layout_sizes sizes = {layout->nodes.count, layout->table.count, layout->bytes, layout->blocks};
+    offp_writer_put(message, &sizes, sizeof sizes);
+    offp_writer_put(message, layout->nodes.items, sizes.nodes * sizeof(offp_node));
+    offp_writer_put(message, layout->table.items, sizes.table_entries * sizeof(int64_t));
+}
+
+offp_status offp_layout_take(offp_reader *message, offp_layout *layout)
+{
+    layout_sizes sizes;
+    *layout = (offp_layout){0};
+    bool whole = offp_reader_take(message, &sizes, sizeof sizes);
+    if (whole && !reserve(layout, sizes.nodes, sizes.table_entries))
+        return layout->status;
+    if (!whole ||
+        !offp_reader_take(message, layout->nodes.items, sizes.nodes * sizeof(offp_node)) ||
+        !offp_reader_take(message, layout->table.items, sizes.table_entries * sizeof(int64_t)))
+        return OFFP_FAIL(OFFP_ERR_MISMATCH,
+                         "a peer's layout is cut short; do all ranks run the same Offpath?");
+    layout->nodes.count = sizes.nodes;
+    layout->table.count = sizes.table_entries;
+    layout->bytes = sizes.bytes;
+    layout->blocks = sizes.blocks;
+    return OFFP_OK;
 }
 
 offp_layout offp_layout_of(const void *address, int64_t bytes)

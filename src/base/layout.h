@@ -34,6 +34,10 @@ void offp_layout_add_block(offp_layout *layout, int64_t offset, int64_t bytes);
 void offp_layout_add(offp_layout *layout, const offp_layout *part, int64_t offset, int64_t count,
                      int64_t stride);
 
+/* Appends one of another layout's nodes with its body, moved by `offset`. */
+void offp_layout_add_node(offp_layout *layout, const offp_layout *from, const offp_node *node,
+                          int64_t offset);
+
 /* Replaces the layout by `count` copies of itself. */
 void offp_layout_repeat(offp_layout *layout, int64_t offset, int64_t count, int64_t stride);
 
@@ -62,6 +66,10 @@ static inline char *offp_address_at(int64_t offset)
 {
     return (char *)(intptr_t)offset; /* NOLINT(performance-no-int-to-ptr): as MPI_BOTTOM needs */
 }
+
+/* For a process of the same build. Clear the layout even if taking it fails. */
+void offp_layout_put(const offp_layout *layout, offp_writer *message);
+offp_status offp_layout_take(offp_reader *message, offp_layout *layout);
 
 offp_layout offp_layout_of(const void *address, int64_t bytes);
 

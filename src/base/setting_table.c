@@ -76,6 +76,19 @@ static bool parse_check(const char *text, offp_settings *settings)
     return offp_parse_switch(text, &settings->check);
 }
 
+static bool parse_device_ipc(const char *text, offp_settings *settings)
+{
+    return offp_parse_switch(text, &settings->device_ipc);
+}
+
+static bool parse_device_mpi(const char *text, offp_settings *settings)
+{
+    settings->device_mpi = offp_is_word(text, "stage")  ? OFFP_DEVICE_MPI_STAGE
+                           : offp_is_word(text, "pass") ? OFFP_DEVICE_MPI_PASS
+                                                        : OFFP_DEVICE_MPI_AUTO;
+    return settings->device_mpi != OFFP_DEVICE_MPI_AUTO || offp_is_word(text, "auto");
+}
+
 static bool parse_report(const char *text, offp_settings *settings)
 {
     bool on;
@@ -219,6 +232,15 @@ const offp_setting offp_setting_table[] = {
     {PREFIX "NODE_SIZE", "auto",
      "Treats every k consecutive ranks as one node, to exercise multi-node paths on one machine.",
      "auto or a whole number from 1 up", parse_node_size},
+    {PREFIX "DEVICE_IPC", "on",
+     "Whether the GPUs of a node copy straight between their memories. If not, all goes through "
+     "the host.",
+     "on or off", parse_device_ipc},
+    {PREFIX "DEVICE_MPI", "auto",
+     "What the interception library does with a device pointer in an MPI call: stage it through "
+     "the "
+     "host, or pass it to MPI. auto passes it if the MPI says that it takes such pointers.",
+     "auto, stage or pass", parse_device_mpi},
     {PREFIX "REPORT", "on",
      "Whether the interception library measures; or the files to which it writes the report, with "
      "commas between them.",

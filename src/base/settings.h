@@ -13,6 +13,8 @@ enum { OFFP_TRANSPORT_NAMES = 3, OFFP_THREADS_MAX = 4096 };
 
 typedef enum { OFFP_SHOW_TEXT, OFFP_SHOW_JSON, OFFP_SHOW_CSV, OFFP_SHOW_NOTHING } offp_show;
 
+typedef enum { OFFP_DEVICE_MPI_AUTO, OFFP_DEVICE_MPI_STAGE, OFFP_DEVICE_MPI_PASS } offp_device_mpi;
+
 typedef enum {
     OFFP_REDUNDANCY_AUTO,
     OFFP_REDUNDANCY_NONE,
@@ -49,6 +51,8 @@ typedef struct {
     const char *store;    /* NULL: none */
     offp_show show;
     bool system_clock;
+    bool device_ipc;
+    offp_device_mpi device_mpi;
     offp_ckpt_settings ckpt;
 } offp_settings;
 

@@ -53,6 +53,19 @@ offp_status offp_thread_start(const char *name, void (*body)(void *), void *argu
     return OFFP_OK;
 }
 
+offp_borrowing offp_thread_borrow(void)
+{
+    offp_borrowing before = {is_library_thread, offp_timing_mute(true)};
+    is_library_thread = true;
+    return before;
+}
+
+void offp_thread_give_back(offp_borrowing before)
+{
+    is_library_thread = before.was_ours;
+    offp_timing_mute(before.was_muted);
+}
+
 void offp_threads_allow_mpi(bool allowed)
 {
     atomic_store(&mpi_allowed, allowed);

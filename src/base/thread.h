@@ -10,6 +10,14 @@
 offp_status offp_thread_start(const char *name, void (*body)(void *), void *argument,
                               pthread_t *thread);
 
+/* In between, a driver's thread counts as one of the library's. */
+typedef struct {
+    bool was_ours, was_muted;
+} offp_borrowing;
+
+offp_borrowing offp_thread_borrow(void);
+void offp_thread_give_back(offp_borrowing before);
+
 /* Whether the library's own threads may call MPI: only under MPI_THREAD_MULTIPLE. */
 void offp_threads_allow_mpi(bool allowed);
 bool offp_threads_may_call_mpi(void);

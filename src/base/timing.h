@@ -16,6 +16,7 @@ typedef enum {
     OFFP_CALL_IDLE,       /* waiting */
     OFFP_CALL_FILE,
     OFFP_CALL_CHECKPOINT,
+    OFFP_CALL_DEVICE, /* not communication: the host is in a device's runtime */
     OFFP_CALL_KINDS
 } offp_call_kind;
 

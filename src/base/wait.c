@@ -15,6 +15,7 @@ static const struct {
 } habits[] = {
     [OFFP_WAIT_PEER] = {2e-3, 1e-3},
     [OFFP_WAIT_MPI] = {20e-3, 100e-6},
+    [OFFP_WAIT_DEVICE] = {2e-3, 50e-6},
     [OFFP_WAIT_THREAD] = {50e-6, 1e-3},
 };
 

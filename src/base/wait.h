@@ -8,9 +8,10 @@
 #include "base/settings.h"
 
 typedef enum {
-    OFFP_WAIT_PEER,  /* another process rings the bell */
-    OFFP_WAIT_MPI,   /* nobody rings, and polling is what moves the data */
-    OFFP_WAIT_THREAD /* a thread of this process, which may need this very core, rings the bell */
+    OFFP_WAIT_PEER,   /* another process rings the bell */
+    OFFP_WAIT_MPI,    /* nobody rings, and polling is what moves the data */
+    OFFP_WAIT_DEVICE, /* nobody rings, and a stream may stand still meanwhile */
+    OFFP_WAIT_THREAD  /* a thread of this process, which may need this very core, rings the bell */
 } offp_wait_kind;
 
 typedef struct {

@@ -1,6 +1,7 @@
 #include "ckpt/bindings.h"
 
 #include "base/error.h"
+#include "device/buffer.h"
 #include "grid/file.h"
 
 #include <stdlib.h>
@@ -77,9 +78,19 @@ offp_status offp_bind_bytes(offp_bindings *bindings, const char *label, offp_ite
 {
     if (label && !data && bytes > 0)
         return OFFP_FAIL(OFFP_ERR_ARG, "the data of \"%.255s\" is NULL", label);
-    return bind(
-        bindings, label,
-        (offp_binding){.shape = {.bytes = (int64_t)bytes, .kind = (uint8_t)kind}, .data = data});
+    offp_buffer buffer = {0};
+    if (label && bytes > 0)
+        OFFP_TRY(offp_buffer_of(data, &buffer));
+    if (buffer.accelerator && kind == OFFP_ITEM_SHARED)
+        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
+                         "\"%.255s\" is shared data, and so must be the host's", label);
+    if (buffer.accelerator &&
+        bytes > (uint64_t)(buffer.first + buffer.bytes - offp_offset_of(data)))
+        return OFFP_FAIL(OFFP_ERR_ARG, "\"%.255s\" runs past the end of its device memory", label);
+    return bind(bindings, label,
+                (offp_binding){.shape = {.bytes = (int64_t)bytes, .kind = (uint8_t)kind},
+                               .data = data,
+                               .on_device = buffer.accelerator != NULL});
 }
 
 offp_status offp_bind_field(offp_bindings *bindings, const char *label, offp_field *field)
@@ -98,7 +109,9 @@ offp_status offp_bind_field(offp_bindings *bindings, const char *label, offp_fie
         shape.extent[axis] = offp_field_extent(field, axis);
         shape.staggered[axis] = field->staggered[axis];
     }
-    return bind(bindings, label, (offp_binding){.shape = shape, .field = field});
+    return bind(
+        bindings, label,
+        (offp_binding){.shape = shape, .field = field, .on_device = field->accelerator != NULL});
 }
 
 void offp_bindings_free(offp_bindings *bindings)

@@ -10,7 +10,8 @@ typedef struct {
     offp_item_shape shape;
     char *data;        /* of plain and shared bytes */
     offp_field *field; /* or this */
-    int64_t restored;  /* a restore's count */
+    bool on_device;
+    int64_t restored; /* a restore's count */
 } offp_binding;
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include "ckpt/part.h"
 #include "comm/courier.h"
 #include "comm/runtime.h"
+#include "device/walk.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -129,15 +130,36 @@ static offp_layout layout_in_slab(const offp_box *slab, const char *values, int6
     return layout;
 }
 
+static offp_status fill_on_device(const offp_layout *cells, const offp_layout *values)
+{
+    char *packed = offp_layout_contiguous(values) ? NULL : malloc((size_t)values->bytes);
+    if (packed)
+        offp_layout_pack(packed, values, values->bytes);
+    const char *first = packed ? packed : offp_layout_contiguous(values);
+    offp_status status = first ? offp_memory_write(cells, first) : OFFP_FAIL_NOMEM();
+    free(packed);
+    return status;
+}
+
+static offp_status fill_bytes(offp_binding *binding, int64_t at, const char *values, int64_t bytes)
+{
+    offp_layout place = offp_layout_of(binding->data + at, bytes);
+    offp_status status = offp_memory_write(&place, values);
+    offp_layout_clear(&place);
+    binding->restored += bytes;
+    return status;
+}
+
 static offp_status fill_box(offp_binding *binding, const offp_box *box, const offp_layout *values)
 {
     offp_layout cells = {0};
     offp_field_add_box(binding->field, box, false, &cells);
     offp_status status = cells.status != OFFP_OK ? cells.status : values->status;
-    if (status == OFFP_OK) {
+    if (status == OFFP_OK && binding->on_device)
+        status = fill_on_device(&cells, values);
+    else if (status == OFFP_OK)
         offp_layout_move(&cells, values, NULL);
-        binding->restored += cells.bytes;
-    }
+    binding->restored += cells.bytes;
     offp_layout_clear(&cells);
     return status;
 }
@@ -191,6 +213,17 @@ static offp_status send_bytes(loading *job, offp_part *part, const offp_item *it
     return OFFP_OK;
 }
 
+static offp_status read_onto_device(const loading *job, offp_part *part, const offp_item *item,
+                                    offp_binding *binding)
+{
+    for (int64_t done = 0; done < item->shape.bytes; done += PIECE) {
+        int64_t bytes = offp_min(item->shape.bytes - done, PIECE);
+        OFFP_TRY(offp_record_read(&part->record, item->at + done, bytes, job->courier.parcel));
+        OFFP_TRY(fill_bytes(binding, done, job->courier.parcel, bytes));
+    }
+    return OFFP_OK;
+}
+
 static offp_status hand_out(void *context, offp_part *part)
 {
     loading *job = context;
@@ -204,6 +237,8 @@ static offp_status hand_out(void *context, offp_part *part)
             OFFP_TRY(has_same_ranks(job) ? send_bytes(job, part, item) : OFFP_OK);
         } else if (fits && binding->field) {
             OFFP_TRY(hand_out_field(job, part, item, binding));
+        } else if (fits && binding->on_device) {
+            OFFP_TRY(read_onto_device(job, part, item, binding));
         } else if (fits) {
             OFFP_TRY(offp_record_read(&part->record, item->at, item->shape.bytes, binding->data));
             binding->restored = item->shape.bytes;
@@ -223,11 +258,8 @@ static offp_status take_values(void *context, const char *parcel, int64_t bytes)
     if (!binding)
         return OFFP_OK;
     OFFP_TRY(check_fit(job, binding, &head.shape));
-    if (!binding->field) {
-        memcpy(binding->data + head.at, parcel, (size_t)bytes);
-        binding->restored += bytes;
-        return OFFP_OK;
-    }
+    if (!binding->field)
+        return fill_bytes(binding, head.at, parcel, bytes);
     offp_layout values = offp_layout_of(parcel, bytes);
     offp_status status = fill_box(binding, &head.shape.box, &values);
     offp_layout_clear(&values);

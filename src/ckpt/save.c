@@ -3,6 +3,7 @@
 #include "base/timing.h"
 #include "ckpt/background.h"
 #include "ckpt/home.h"
+#include "ckpt/source.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -29,10 +30,7 @@ static offp_status fill_slot(offp_ckpt *ckpt, attempt *save, const offp_writer *
     OFFP_TRY(offp_spares_take(&ckpt->spares, OFFP_SLOT_CKPT_PART, &save->slot));
     OFFP_TRY(offp_slot_begin(save->slot, &shape));
     double began = offp_now();
-    offp_cursor from;
-    offp_cursor_begin(&from, data);
-    for (int64_t block = 0; block < offp_slot_blocks(&shape); block++)
-        OFFP_TRY(offp_slot_put(save->slot, block, &from));
+    OFFP_TRY(offp_source_put(save->slot, data));
     OFFP_TRY(offp_slot_commit(save->slot, note->bytes.items));
     save->seconds += offp_now() - began;
     save->is_resized =

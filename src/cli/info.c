@@ -87,14 +87,27 @@ static void print_storage(const offp_settings *settings)
 #endif
 }
 
+static void print_devices(const offp_device *device)
+{
+    char name[256];
+    printf("  %-10s %s\n", device->name, device->summary);
+    if (device->tested_on)
+        printf("  %-10s %s\n", "", device->tested_on);
+    for (int number = 0; device->describe; number++) {
+        if (device->describe(number, name, sizeof name) != OFFP_OK) {
+            if (number == 0)
+                printf("  %-10s missing here: %s\n", "", offp_last_cause());
+            return;
+        }
+        printf("  %-10s %s:%d is %s\n", "", device->name, number, name);
+    }
+}
+
 static void print_back_ends(void)
 {
     puts("\nDevices");
-    for (size_t i = 0; i < offp_device_count; i++) {
-        const offp_device_entry *entry = &offp_device_table[i];
-        printf("  %-10s %s\n", entry->name,
-               entry->device ? entry->device->summary : "missing: not in this build");
-    }
+    for (const offp_device *const *device = offp_device_table; *device; device++)
+        print_devices(*device);
     puts("\nTransports");
     for (const offp_transport *const *transport = offp_transport_table; *transport; transport++)
         printf("  %-10s %s\n", (*transport)->name, (*transport)->summary);

@@ -7,16 +7,16 @@
 #include <string.h>
 
 enum {
-    SUM,
-    PROD,
-    MIN,
-    MAX,
-    LAND,
-    LOR,
-    LXOR,
-    BAND,
-    BOR,
-    BXOR,
+    SUM = OFFP_OP_SUM,
+    PROD = OFFP_OP_PROD,
+    MIN = OFFP_OP_MIN,
+    MAX = OFFP_OP_MAX,
+    LAND = OFFP_OP_LAND,
+    LOR = OFFP_OP_LOR,
+    LXOR = OFFP_OP_LXOR,
+    BAND = OFFP_OP_BAND,
+    BOR = OFFP_OP_BOR,
+    BXOR = OFFP_OP_BXOR,
     MINLOC,
     MAXLOC,
     REPLACE,
@@ -162,4 +162,24 @@ offp_status offp_operation_find(MPI_Op op, MPI_Datatype type, offp_operation *op
             "MPI_%s is not defined for this datatype; use a predefined type that suits it",
             names[code]);
     return OFFP_OK;
+}
+
+/* A complex sum is that of its parts. */
+offp_status offp_operation_for_device(offp_combine combine, offp_arithmetic *how)
+{
+    for (size_t i = 0; i < OFFP_COUNT_OF(table); i++) {
+        offp_number number = table[i].number;
+        bool is_complex = number.kind == OFFP_COMPLEX;
+        for (int op = SUM; op <= (is_complex ? SUM : BXOR); op++) {
+            *how = (offp_arithmetic){op,
+                                     number.kind == OFFP_SIGNED               ? OFFP_AS_SIGNED
+                                     : number.kind == OFFP_REAL || is_complex ? OFFP_AS_REAL
+                                                                              : OFFP_AS_UNSIGNED,
+                                     number.bytes / (is_complex ? 2 : 1)};
+            if (table[i].combine[op] == combine && how->bytes <= (int)sizeof(double))
+                return OFFP_OK;
+        }
+    }
+    return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
+                     "a device combines no long double, and complex numbers only by MPI_SUM");
 }

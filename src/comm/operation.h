@@ -3,6 +3,7 @@
 #define OFFP_COMM_OPERATION_H
 
 #include "base/cursor.h"
+#include "base/kernel_types.h"
 
 #include <mpi.h>
 
@@ -13,6 +14,9 @@ typedef struct {
 
 /* OFFP_ERR_ARG if MPI does not define `op` for `type`. */
 offp_status offp_operation_find(MPI_Op op, MPI_Datatype type, offp_operation *operation);
+
+/* What a kernel does in place of one of those functions; OFFP_ERR_UNSUPPORTED if it cannot. */
+offp_status offp_operation_for_device(offp_combine combine, offp_arithmetic *how);
 
 /* The same on ranks whose ops mean the same, as far as can be told. */
 int offp_operation_code(MPI_Op op);

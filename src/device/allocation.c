@@ -13,6 +13,7 @@ enum { LEAST_CHECKED_BYTES = 1 << 20 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *tree;
+static atomic_bool reach_devices;
 
 /* Ranges that overlap are equal, so a one-byte range finds its allocation. */
 static int compare(const void *left, const void *right)
@@ -37,7 +38,6 @@ static offp_status check_spare_memory(size_t bytes)
 
 static offp_status map_private(size_t bytes, offp_mapping *mapping)
 {
-    bytes += bytes == 0;
     void *address = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     char wanted[OFFP_SIZE_TEXT];
@@ -48,32 +48,74 @@ static offp_status map_private(size_t bytes, offp_mapping *mapping)
     return OFFP_OK;
 }
 
+offp_status offp_allocation_map_host(size_t bytes, offp_allocation *allocation)
+{
+    OFFP_TRY(check_spare_memory(bytes));
+    allocation->shared = offp_heap_allocate(bytes, true, &allocation->mapping) == OFFP_OK;
+    return allocation->shared ? OFFP_OK : map_private(bytes, &allocation->mapping);
+}
+
 static void destroy(offp_allocation *allocation)
 {
-    if (!atomic_load(&allocation->lingers))
+    bool lingers = !allocation->handle && atomic_load(&allocation->lingers);
+    if (!lingers && allocation->accelerator)
+        allocation->accelerator->table->withdraw(allocation->accelerator, allocation);
+    else if (!lingers)
         offp_heap_unmap(&allocation->mapping, allocation->shared);
+    offp_accelerator_drop(allocation->accelerator);
     free(allocation);
 }
 
-offp_status offp_allocation_create(size_t bytes, void **memory)
+static offp_status add(offp_accelerator *accelerator, void *handle, size_t bytes, bool apart,
+                       void **memory)
 {
-    OFFP_TRY(check_spare_memory(bytes));
     offp_allocation *allocation = calloc(1, sizeof *allocation);
     if (!allocation)
         return OFFP_FAIL_NOMEM();
-    allocation->shared = offp_heap_allocate(bytes, true, &allocation->mapping) == OFFP_OK;
-    offp_status status = allocation->shared ? OFFP_OK : map_private(bytes, &allocation->mapping);
+    bytes += bytes == 0;
+    allocation->accelerator = accelerator ? offp_accelerator_hold(accelerator) : NULL;
+    offp_status status = !accelerator ? offp_allocation_map_host(bytes, allocation)
+                         : handle
+                             ? accelerator->table->wrap(accelerator, handle, bytes, allocation)
+                             : accelerator->table->provide(accelerator, bytes, apart, allocation);
     if (status == OFFP_OK) {
         pthread_mutex_lock(&lock);
         if (!tsearch(allocation, &tree, compare))
             status = OFFP_FAIL_NOMEM();
         pthread_mutex_unlock(&lock);
     }
-    if (status == OFFP_OK)
-        *memory = allocation->mapping.address;
-    else
+    if (status != OFFP_OK) {
         destroy(allocation);
-    return status;
+        return status;
+    }
+    if (allocation->handle)
+        atomic_store(&reach_devices, true);
+    *memory = allocation->mapping.address;
+    return OFFP_OK;
+}
+
+offp_status offp_allocation_create(offp_accelerator *accelerator, size_t bytes, void **memory)
+{
+    return add(bytes < INT64_MAX / 2 ? accelerator : NULL, NULL, bytes, false, memory);
+}
+
+offp_status offp_allocation_create_apart(offp_accelerator *accelerator, size_t bytes, void **memory)
+{
+    return add(accelerator, NULL, bytes, true, memory);
+}
+
+offp_status offp_allocation_wrap(offp_accelerator *accelerator, void *handle, size_t bytes,
+                                 void **memory)
+{
+    if (!accelerator || !accelerator->table->wrap)
+        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
+                         "this queue's device has no buffer handles; pass the address itself");
+    return add(accelerator, handle, bytes, true, memory);
+}
+
+bool offp_allocations_reach_devices(void)
+{
+    return atomic_load(&reach_devices);
 }
 
 offp_allocation *offp_allocation_find(const void *address)

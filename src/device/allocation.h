@@ -1,17 +1,29 @@
-/* The blocks of host memory that offp_alloc has handed out, found by any address inside them. */
+/* The memory that offp_alloc and offp_memory_wrap have handed out, found by any address inside. */
 #ifndef OFFP_DEVICE_ALLOCATION_H
 #define OFFP_DEVICE_ALLOCATION_H
 
 #include "base/heap.h"
+#include "device/accelerator.h"
 
-typedef struct {
+struct offp_allocation {
     offp_mapping mapping;
-    bool shared;         /* false where the system allows no shared memory of this size */
+    bool shared;         /* it is the host's, and peers can map it */
     atomic_bool lingers; /* MPI may still read it for a send that timed out; it is never unmapped */
     atomic_int users;    /* requests and fields that refer to it */
-} offp_allocation;
 
-offp_status offp_allocation_create(size_t bytes, void **memory);
+    offp_accelerator *accelerator; /* that it came from, or NULL */
+    void *handle;                  /* NULL if the host may touch it */
+    bool stands_in;                /* the address means nothing to a kernel either */
+    void *block;                   /* the accelerator's own note */
+};
+
+/* Zeroed. The host's if `accelerator` is NULL. */
+offp_status offp_allocation_create(offp_accelerator *accelerator, size_t bytes, void **memory);
+/* The same, but always in the device's own memory. */
+offp_status offp_allocation_create_apart(offp_accelerator *accelerator, size_t bytes,
+                                         void **memory);
+offp_status offp_allocation_wrap(offp_accelerator *accelerator, void *handle, size_t bytes,
+                                 void **memory);
 offp_status offp_allocation_free(void *memory);
 
 /* The allocation that holds `address`, or NULL. */
@@ -24,5 +36,11 @@ static inline bool offp_allocation_holds(const offp_allocation *allocation, int6
     int64_t first = (int64_t)(intptr_t)allocation->mapping.address;
     return low >= first && high <= first + (int64_t)allocation->mapping.range.bytes;
 }
+
+/* Whether any has ever had a handle. */
+bool offp_allocations_reach_devices(void);
+
+/* For an accelerator that uses the host's memory. */
+offp_status offp_allocation_map_host(size_t bytes, offp_allocation *allocation);
 
 #endif

@@ -9,8 +9,9 @@ typedef struct {
     int depth; /* of calls that are running */
 } inline_stream;
 
-static offp_status open_stream(offp_stream_client client, void **opened)
+static offp_status open_stream(offp_device_choice choice, offp_stream_client client, void **opened)
 {
+    (void)choice;
     inline_stream *stream = malloc(sizeof *stream);
     if (!stream)
         return OFFP_FAIL_NOMEM();

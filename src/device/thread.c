@@ -54,8 +54,9 @@ static void destroy(thread_stream *stream)
     free(stream);
 }
 
-static offp_status open_stream(offp_stream_client client, void **opened)
+static offp_status open_stream(offp_device_choice choice, offp_stream_client client, void **opened)
 {
+    (void)choice;
     thread_stream *stream = calloc(1, sizeof *stream);
     if (!stream)
         return OFFP_FAIL_NOMEM();

@@ -112,24 +112,42 @@ static void plan_gather(offp_exchange *exchange, offp_request *request)
     offp_plan_wait(request);
 }
 
+/* Room for the owned values of those shares from i up to `end` that lie where share i does. */
+static void make_room(offp_request *request, const offp_share *shares, size_t i, size_t end,
+                      offp_layout *arrivals)
+{
+    offp_accelerator *home = offp_layout_accelerator(&shares[i].owned);
+    int64_t bytes = 0;
+    for (size_t j = i; j < end; j++)
+        bytes += offp_layout_accelerator(&shares[j].owned) == home ? shares[j].owned.bytes : 0;
+    char *scratch = offp_plan_scratch_on(request, home, bytes);
+    for (size_t j = i; j < end && scratch; j++) {
+        if (offp_layout_accelerator(&shares[j].owned) == home) {
+            arrivals[j] = offp_layout_of(scratch, shares[j].owned.bytes);
+            scratch += shares[j].owned.bytes;
+        }
+    }
+}
+
 /* Receives what other ranks add to the owned values; arrivals[i] is where share i's values land. */
 static void plan_arrivals(const offp_exchange *exchange, offp_request *request,
                           offp_layout *arrivals)
 {
     const offp_share *shares = exchange->shares.items;
     for (size_t first = 0, end = 0; first < exchange->shares.count; first = end) {
-        int64_t bytes = 0;
-        for (; end < exchange->shares.count && shares[end].rank == shares[first].rank; end++)
-            bytes += shares[end].owned.bytes;
-        if (bytes == 0 || shares[first].rank == request->comm->rank)
-            continue;
-        char *scratch = offp_plan_scratch(request, bytes);
-        if (!scratch)
-            return;
-        offp_layout message = offp_layout_of(scratch, bytes);
-        offp_plan_receive(request, &message, shares[first].rank, 0);
-        for (size_t i = first; i < end; scratch += shares[i++].owned.bytes)
-            arrivals[i] = offp_layout_of(scratch, shares[i].owned.bytes);
+        while (end < exchange->shares.count && shares[end].rank == shares[first].rank)
+            end++;
+        offp_layout message = {0};
+        for (size_t i = first; i < end && shares[first].rank != request->comm->rank; i++) {
+            if (arrivals[i].bytes < shares[i].owned.bytes) {
+                make_room(request, shares, i, end, arrivals);
+                offp_layout_seal(&message);
+            }
+            offp_layout_add(&message, &arrivals[i], 0, 1, 0);
+        }
+        if (offp_plan_note(request, message.status) && message.bytes > 0)
+            offp_plan_receive(request, &message, shares[first].rank, 0);
+        offp_layout_clear(&message);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "comm/agree.h"
 #include "comm/datatype.h"
 #include "comm/runtime.h"
+#include "device/walk.h"
 #include "grid/storage.h"
 #include "queue/check.h"
 #include "queue/queue.h"
@@ -124,15 +125,39 @@ static offp_status claim_memory(offp_field *field, void *data, const offp_storag
     OFFP_TRY(OFFP_MPI(MPI_Allreduce, MPI_IN_PLACE, &planar, 1, MPI_INT, MPI_MAX, comm->mpi));
     field->planar = planar;
 
-    OFFP_TRY(offp_node_check_memory(&comm->node, data ? 0 : storage->bytes, "the field"));
+    /* A device answers for its own memory. */
+    bool is_hosts = !data && !offp_queue_accelerator(field->queue);
+    OFFP_TRY(offp_node_check_memory(&comm->node, is_hosts ? storage->bytes : 0, "the field"));
     if (data) {
         field->allocation = offp_allocation_find(data);
     } else {
-        OFFP_TRY(offp_allocation_create((size_t)storage->bytes, &field->memory));
+        OFFP_TRY(offp_queue_allocate(field->queue, NULL, (size_t)storage->bytes, &field->memory));
         data = field->memory;
     }
     field->block.origin = (char *)data + storage->origin_at;
+    offp_buffer buffer;
+    OFFP_TRY(offp_buffer_of(data, &buffer));
+    field->accelerator = buffer.accelerator;
+    if (buffer.accelerator && !offp_box_is_empty(&field->box) &&
+        storage->bytes > (double)(buffer.first + buffer.bytes - offp_offset_of(data)))
+        return OFFP_FAIL(OFFP_ERR_ARG,
+                         "with its ghosts the field runs past the end of its device memory");
     return OFFP_OK;
+}
+
+static void poison(const offp_layout *data)
+{
+    offp_walk walk;
+    if (offp_walk_open_layout(data, false, &walk) == OFFP_OK) {
+        if (walk.accelerator) {
+            offp_lane lane = offp_side_lane(walk.accelerator);
+            offp_walk_move(lane, &walk, &walk, walk.bytes, OFFP_POISONING, (offp_gate){0});
+            offp_lane_finish(lane);
+        } else {
+            offp_check_poison(data, data->bytes);
+        }
+    }
+    offp_walk_close(&walk);
 }
 
 /* Poisons the ghosts that a gather would fill, so that a missing one shows. */
@@ -148,8 +173,7 @@ static void poison_ghosts(const offp_field *field)
     offp_layout ghosts = {0};
     for (int i = 0; i < OFFP_SHELL_PARTS; i++)
         offp_field_add_box(field, &shell[i], field->planar, &ghosts);
-    if (ghosts.status == OFFP_OK)
-        offp_check_poison(&ghosts, ghosts.bytes);
+    poison(&ghosts);
     offp_layout_clear(&ghosts);
 }
 

@@ -22,9 +22,10 @@ struct offp_field {
     offp_layout value; /* one value's bytes */
     int64_t value_extent;
 
-    void *memory;                /* if the field owns it */
-    offp_allocation *allocation; /* if the caller's array came from offp_alloc */
-    int64_t id;                  /* the same on all ranks */
+    void *memory;                  /* if the field owns it */
+    offp_allocation *allocation;   /* if the caller's array came from offp_alloc */
+    offp_accelerator *accelerator; /* whose memory it is in; NULL if the host may touch it */
+    int64_t id;                    /* the same on all ranks */
     atomic_int users;
 };
 

@@ -4,6 +4,7 @@
 #include "comm/agree.h"
 #include "comm/runtime.h"
 #include "grid/file.h"
+#include "grid/host_copy.h"
 
 #include <offpath/file.h>
 #include <string.h>
@@ -86,10 +87,9 @@ static offp_status check_fit(const char *path, const offp_npy *file, const offp_
     return OFFP_OK;
 }
 
-static offp_status read_own_part(const offp_field *field, const char *path, const offp_npy *file,
-                                 const offp_npy *array)
+static offp_status read_values(const offp_field *field, const char *path, const offp_npy *file,
+                               const offp_npy *array)
 {
-    OFFP_TRY(check_fit(path, file, array));
     int ndims = field->grid->split.ndims, descriptor;
     offp_npy_part part = {.first = field->block.origin, .scalar = array->scalar};
     for (int axis = 0; axis < ndims; axis++) {
@@ -103,6 +103,20 @@ static offp_status read_own_part(const offp_field *field, const char *path, cons
     OFFP_TRY(offp_io_open_to_read(path, &descriptor));
     offp_status status = offp_npy_read_part(descriptor, path, file, &part);
     close(descriptor);
+    return status;
+}
+
+static offp_status read_own_part(const offp_field *field, const char *path, const offp_npy *file,
+                                 const offp_npy *array)
+{
+    OFFP_TRY(check_fit(path, file, array));
+    offp_host_copy copy;
+    offp_status status = offp_host_copy_open(field, false, &copy);
+    if (status == OFFP_OK)
+        status = read_values(&copy.field, path, file, array);
+    if (status == OFFP_OK)
+        status = offp_host_copy_store(&copy, field);
+    offp_host_copy_close(&copy);
     return status;
 }
 

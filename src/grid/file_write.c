@@ -6,6 +6,7 @@
 #include "comm/agree.h"
 #include "comm/runtime.h"
 #include "grid/file.h"
+#include "grid/host_copy.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,6 +20,7 @@ typedef struct {
     bool is_picture;
     offp_frame frame;
     offp_draft draft;
+    offp_host_copy copy;
 } output;
 
 static offp_status choose_format(output *out, const char *name)
@@ -47,7 +49,7 @@ static offp_status begin_draft(output *out)
 static offp_status write_own_values(const output *out, int descriptor)
 {
     offp_layout layout = {0};
-    offp_field_add_box(out->field, &out->field->box, false, &layout);
+    offp_field_add_box(&out->copy.field, &out->field->box, false, &layout);
     offp_status status = layout.status;
     if (status == OFFP_OK) {
         offp_cursor values;
@@ -86,6 +88,8 @@ static offp_status run_steps(output *out, const char *call, const char *name, bo
     offp_comm *comm = out->field->grid->comm;
     if (status == OFFP_OK)
         status = choose_format(out, name);
+    if (status == OFFP_OK && (!rehearsal || out->is_picture))
+        status = offp_host_copy_open(out->field, true, &out->copy);
     offp_fact facts[] = {
         {"the path", (int64_t)offp_mix_text(0, out->path ? out->path : ""), OFFP_FINGERPRINT},
         {"the name", (int64_t)out->frame.head.bytes.count, OFFP_FINGERPRINT},
@@ -94,7 +98,7 @@ static offp_status run_steps(output *out, const char *call, const char *name, bo
     OFFP_TRY(offp_agree_on(comm, call, status, OFFP_COUNT_OF(facts), facts));
 
     if (out->is_picture)
-        status = offp_field_picture(out->field, out->frame.array.scalar, &out->frame.head);
+        status = offp_field_picture(&out->copy.field, out->frame.array.scalar, &out->frame.head);
     OFFP_TRY(offp_agree(comm, call, status == OFFP_OK ? begin_draft(out) : status));
     OFFP_TRY(offp_agree(comm, call, fill_draft(out, rehearsal)));
     if (rehearsal)
@@ -118,6 +122,7 @@ static offp_status write_field(const char *call, const offp_field *field, const 
     if (timed)
         offp_timing_end(&visit, rehearsal || out.is_picture ? 0 : offp_field_own_bytes(field));
     offp_frame_free(&out.frame);
+    offp_host_copy_close(&out.copy);
     return status;
 }
 

@@ -1,9 +1,8 @@
 #include "grid/fill.h"
 
 #include "comm/runtime.h"
+#include "device/walk.h"
 #include "queue/plan.h"
-
-#include <string.h>
 
 const offp_boundary *offp_fill_trace(const offp_field *field, int axis,
                                      const offp_boundary sides[2], int64_t *index)
@@ -25,11 +24,13 @@ static offp_layout repeat_value(offp_request *request, const offp_field *field, 
 {
     offp_layout cells = {0};
     int64_t bytes = field->components * field->value_extent;
-    char *copy = offp_plan_scratch(request, bytes);
+    char *copy = offp_plan_scratch_on(request, field->accelerator, bytes);
     if (!copy)
         return cells;
+    offp_layout place = offp_layout_of(copy, bytes);
     if (value)
-        memcpy(copy, value, (size_t)bytes);
+        offp_plan_note(request, offp_memory_write(&place, value));
+    offp_layout_clear(&place);
     offp_layout_add(&cells, &field->value, offp_offset_of(copy), field->components,
                     field->value_extent);
     offp_layout_repeat(&cells, 0, offp_box_cells(layer), 0);

@@ -62,6 +62,9 @@ static offp_status check_fields(offp_field *const fields[2], const offp_sweep_de
         memcmp(a->ghost, b->ghost, sizeof a->ghost) != 0)
         return OFFP_FAIL(OFFP_ERR_ARG, "a sweep needs two different fields with the same grid, "
                                        "queue, type, components and ghosts");
+    if (a->accelerator || b->accelerator)
+        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
+                         "a sweep runs on the host, which cannot reach a field in device memory");
     if (a->value.bytes != a->value_extent || b->value.bytes != b->value_extent)
         return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "a sweep takes no datatype with holes");
     for (int axis = 0; axis < OFFP_AXES; axis++) {

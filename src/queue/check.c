@@ -61,15 +61,16 @@ static bool is_unchanged(const offp_guard *guard)
     return true;
 }
 
-offp_status offp_checks_end(const offp_checks *checks, int64_t written)
+offp_status offp_checks_end(const offp_checks *checks, bool others_unchanged, int64_t written)
 {
-    for (size_t i = 0; i < checks->guards.count; i++) {
-        const offp_guard *guard = &checks->guards.items[i];
-        if (guard->access == OFFP_READS && !is_unchanged(guard))
-            return OFFP_FAIL(OFFP_ERR_STATE,
-                             "OFFPATH_CHECK: data that was being sent changed between the start "
-                             "and the wait; wait before writing it");
-    }
+    bool unchanged = others_unchanged;
+    for (size_t i = 0; i < checks->guards.count && unchanged; i++)
+        unchanged =
+            checks->guards.items[i].access != OFFP_READS || is_unchanged(&checks->guards.items[i]);
+    if (!unchanged)
+        return OFFP_FAIL(OFFP_ERR_STATE,
+                         "OFFPATH_CHECK: data that was being sent changed between the start "
+                         "and the wait; wait before writing it");
     for (size_t i = 0; i < checks->guards.count; i++) {
         const offp_guard *guard = &checks->guards.items[i];
         if (guard->access & OFFP_WRITES)

@@ -25,7 +25,7 @@ offp_status offp_checks_guard(offp_checks *checks, offp_layout *data, offp_acces
 
 /* At a start and at the end of a wait. Of each output, only the first `written` bytes count. */
 void offp_checks_begin(const offp_checks *checks, int64_t written);
-offp_status offp_checks_end(const offp_checks *checks, int64_t written);
+offp_status offp_checks_end(const offp_checks *checks, bool others_unchanged, int64_t written);
 
 void offp_checks_clear(offp_checks *checks);
 

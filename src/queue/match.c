@@ -78,14 +78,32 @@ static bool describe_match(void *subject, char *text, size_t size)
     return died;
 }
 
+static offp_status settle(offp_request *request)
+{
+    for (size_t m = 0; m < request->messages.count; m++) {
+        offp_message *message = request->messages.items[m];
+        if (message->state != OFFP_MATCHED)
+            return OFFP_OK;
+        if (message->link.transport->settle)
+            message->link.transport->settle(&message->link);
+        if (message->link.pair)
+            OFFP_TRY(offp_chores_pair(&request->chores, message, message->link.pair));
+    }
+    return offp_pairs_prepare(&request->chores.pairs);
+}
+
 /* Moves the requests, whose matches have all ended, to their next phase. */
 static offp_status conclude(int n, offp_request *const requests[])
 {
     const offp_error *first_failure = NULL;
     for (int i = 0; i < n; i++) {
         offp_request *request = requests[i];
-        if (request->phase == OFFP_REQUEST_MATCHING)
-            request->phase = OFFP_REQUEST_READY;
+        if (request->phase == OFFP_REQUEST_MATCHING) {
+            offp_error_keep(&request->error, settle(request));
+            request->phase = request->error.status ? OFFP_REQUEST_SPENT : OFFP_REQUEST_READY;
+            first_failure =
+                !first_failure && request->error.status ? &request->error : first_failure;
+        }
         for (size_t m = 0; m < request->messages.count; m++) {
             const offp_message *message = request->messages.items[m];
             if (message->state == OFFP_MATCHED) {

@@ -1,9 +1,21 @@
-/* Memory for a queue's device. Both devices of this build use the host's. */
+/* Memory for a queue's device. */
 #include "base/error.h"
 #include "comm/runtime.h"
 #include "device/allocation.h"
+#include "device/hooks.h"
+#include "queue/queue.h"
 
 #include <offpath/memory.h>
+
+offp_status offp_queue_allocate(offp_queue *queue, void *handle, size_t bytes, void **memory)
+{
+    offp_accelerator *accelerator = offp_queue_accelerator(queue);
+    OFFP_TRY(handle ? offp_allocation_wrap(accelerator, handle, bytes, memory)
+                    : offp_allocation_create(accelerator, bytes, memory));
+    if (&OFFP_DEVICE_HOOKS && offp_allocations_reach_devices())
+        OFFP_DEVICE_HOOKS.add_finder(offp_buffer_find_allocated);
+    return OFFP_OK;
+}
 
 offp_status offp_alloc(offp_queue *queue, size_t bytes, void **memory)
 {
@@ -11,18 +23,28 @@ offp_status offp_alloc(offp_queue *queue, size_t bytes, void **memory)
         *memory = NULL;
     if (!queue || !memory)
         return OFFP_FAIL(OFFP_ERR_ARG, "the queue or the place for the address is NULL");
-    return offp_allocation_create(bytes, memory);
+    return offp_queue_allocate(queue, NULL, bytes, memory);
 }
 
 offp_status offp_memory_wrap(offp_queue *queue, void *handle, size_t bytes, void **memory)
 {
-    (void)bytes;
+    if (memory)
+        *memory = NULL;
     if (!queue || !handle || !memory)
         return OFFP_FAIL(OFFP_ERR_ARG,
                          "the queue, the handle or the place for the address is NULL");
-    *memory = NULL;
-    return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
-                     "this queue's device has no buffer handles; pass the address itself");
+    return offp_queue_allocate(queue, handle, bytes, memory);
+}
+
+offp_status offp_memory_unwrap(const void *memory, void **handle, size_t *offset)
+{
+    if (!handle || !offset)
+        return OFFP_FAIL(OFFP_ERR_ARG, "the place for the handle or for the offset is NULL");
+    const offp_allocation *home = offp_allocation_find(memory);
+    bool has_handle = home && home->handle && home->accelerator->table->wrap;
+    *handle = has_handle ? home->handle : NULL;
+    *offset = has_handle ? (size_t)((const char *)memory - home->mapping.address) : 0;
+    return OFFP_OK;
 }
 
 offp_status offp_free(void *memory)

@@ -1,5 +1,6 @@
 #include "queue/plan.h"
 
+#include "comm/operation.h"
 #include "queue/run.h"
 
 #include <stdlib.h>
@@ -44,19 +45,26 @@ void offp_plan_hold(offp_request *request, atomic_int *users)
     }
 }
 
-char *offp_plan_scratch(offp_request *request, int64_t bytes)
+char *offp_plan_scratch_on(offp_request *request, offp_accelerator *accelerator, int64_t bytes)
 {
     void *memory = NULL;
     if (!note_memory(request, OFFP_RESERVE(request->scratch, 1)))
         return NULL;
-    if (bytes >= LEAST_SHARED_SCRATCH)
-        offp_plan_note(request, offp_allocation_create((size_t)bytes, &memory));
+    if (accelerator)
+        offp_plan_note(request, offp_allocation_create_apart(accelerator, (size_t)bytes, &memory));
+    else if (bytes >= LEAST_SHARED_SCRATCH)
+        offp_plan_note(request, offp_allocation_create(NULL, (size_t)bytes, &memory));
     else
         memory = calloc(1, (size_t)bytes + 1);
     note_memory(request, memory);
     if (memory)
         request->scratch.items[request->scratch.count++] = memory;
     return memory;
+}
+
+char *offp_plan_scratch(offp_request *request, int64_t bytes)
+{
+    return offp_plan_scratch_on(request, NULL, bytes);
 }
 
 void offp_plan_pin(offp_request *request, const offp_layout *data)
@@ -78,7 +86,11 @@ void offp_plan_pin(offp_request *request, const offp_layout *data)
 static void declare(offp_request *request, offp_layout *data, offp_access access)
 {
     offp_plan_pin(request, data);
-    if (request->checks.enabled && request->error.status == OFFP_OK)
+    bool on_device = false;
+    if (request->checks.enabled && request->error.status == OFFP_OK &&
+        offp_plan_note(
+            request, offp_chores_guard(&request->chores, data, access & OFFP_WRITES, &on_device)) &&
+        !on_device)
         offp_plan_note(request, offp_checks_guard(&request->checks, data, access));
 }
 
@@ -128,6 +140,8 @@ static void add_message(offp_request *request, offp_layout *data, offp_link link
         message->link = link;
         message->link.comm = request->comm;
         message->link.bytes = data->bytes;
+        offp_plan_note(request, offp_chores_stage(&request->chores, data, !link.sends, message,
+                                                  &message->link.on_device));
         message->link.layout = take_layout(data);
         message->wanted_peer = link.peer;
         message->wanted_tag = message->tag = tag;
@@ -163,10 +177,30 @@ void offp_plan_wait(offp_request *request)
     request->epilogue = request->steps.count;
 }
 
+/* With OFFPATH_CHECK it comes last, so that its target stays poisoned until the wait. */
+static offp_status move_on_device(offp_request *request, const offp_layout *to,
+                                  const offp_layout *from, offp_combine combine)
+{
+    offp_arithmetic how = OFFP_COPYING;
+    if (combine)
+        OFFP_TRY(offp_operation_for_device(combine, &how));
+    bool is_late = request->epilogue > 0 || request->checks.enabled;
+    return offp_chores_move(&request->chores, is_late ? OFFP_BEHIND_WAIT : OFFP_AT_START, to, from,
+                            how);
+}
+
 void offp_plan_move(offp_request *request, offp_layout *to, offp_layout *from, offp_combine combine)
 {
     offp_plan_note(request, to->status);
-    offp_plan_note(request, from->status);
+    if (offp_plan_note(request, from->status) && from->bytes > 0) {
+        if (offp_layout_accelerator(to) && offp_layout_accelerator(from)) {
+            offp_plan_note(request, move_on_device(request, to, from, combine));
+            offp_layout_clear(from);
+        } else if (offp_plan_note(request,
+                                  offp_chores_stage(&request->chores, from, false, NULL, NULL))) {
+            offp_plan_note(request, offp_chores_stage(&request->chores, to, true, NULL, NULL));
+        }
+    }
     offp_local_move *move = from->bytes > 0 ? prepare_step(request, sizeof *move) : NULL;
     if (move) {
         *move = (offp_local_move){take_layout(to), take_layout(from), combine};

@@ -18,6 +18,9 @@ void offp_plan_hold(offp_request *request, atomic_int *users);
 /* Memory that lives as long as the request; NULL after a failure. */
 char *offp_plan_scratch(offp_request *request, int64_t bytes);
 
+/* The same in an accelerator's memory, or in the host's for NULL. */
+char *offp_plan_scratch_on(offp_request *request, offp_accelerator *accelerator, int64_t bytes);
+
 /* Every layout of the program's memory passes through one of these before a step gets it: whether
  * the request reads it, overwrites it, does both, or changes it only behind its last wait. They pin
  * the memory and, with OFFPATH_CHECK, put a stand-in in its place. */
@@ -33,6 +36,8 @@ void offp_plan_receive(offp_request *request, offp_layout *data, int peer, int t
 /* Waits for the messages that were added since the last wait. */
 void offp_plan_wait(offp_request *request);
 
+/* Either side may be on a device. If only one is, it is read at the start or written behind the
+ * last wait, and `combine` is NULL. */
 void offp_plan_move(offp_request *request, offp_layout *to, offp_layout *from,
                     offp_combine combine);
 void offp_plan_user_reduction(offp_request *request, offp_user_reduction reduction);

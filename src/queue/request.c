@@ -39,8 +39,8 @@ static offp_status check_bounds(const offp_layout *data, const void *buffer)
     int64_t first = offp_offset_of(buffer);
     if (home && offp_layout_contiguous(data) == buffer &&
         !offp_allocation_holds(home, first, first + data->bytes))
-        return OFFP_FAIL(OFFP_ERR_ARG,
-                         "the message runs past the end of its memory from offp_alloc");
+        return OFFP_FAIL(OFFP_ERR_ARG, "the message runs past the end of its memory from %s",
+                         home->stands_in ? "offp_memory_wrap" : "offp_alloc");
     return OFFP_OK;
 }
 
@@ -131,6 +131,7 @@ static void free_messages(offp_request *request)
         offp_message *message = request->messages.items[i];
 
         offp_link_disconnect(&message->link);
+        offp_layout_parts_clear(&message->link.on_device);
         offp_layout_clear(&message->link.layout);
         free(message);
     }
@@ -172,6 +173,7 @@ static void free_memory(offp_request *request, bool keep_contents)
         else
             free(memory);
     }
+    offp_chores_clear(&request->chores, keep_contents);
     if (!keep_contents)
         offp_checks_clear(&request->checks);
     free(request->pins.items);

@@ -6,6 +6,7 @@
 #include "base/cursor.h"
 #include "device/allocation.h"
 #include "queue/check.h"
+#include "queue/chores.h"
 #include "queue/matcher.h"
 
 #include <offpath/request.h>
@@ -47,11 +48,13 @@ struct offp_request {
     enum { OFFP_REQUEST_NEW, OFFP_REQUEST_MATCHING, OFFP_REQUEST_READY, OFFP_REQUEST_SPENT } phase;
     offp_comm *comm;
     offp_checks checks;
+    offp_chores chores;
 
     /* The enqueuing thread's. */
-    offp_queue *queue; /* that it was last started on */
-    bool started;      /* and its wait is not enqueued yet */
-    uint64_t enqueued; /* starts and waits */
+    offp_queue *queue;    /* that it was last started on */
+    bool started;         /* and its wait is not enqueued yet */
+    uint64_t enqueued;    /* starts and waits */
+    uint64_t enqueued_in; /* the queue's count of drains at the last wait */
 
     /* The running thread's. */
     _Atomic uint64_t retired;

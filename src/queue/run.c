@@ -7,6 +7,7 @@
 #include "comm/runtime.h"
 
 #include <limits.h>
+#include <sched.h>
 #include <stdio.h>
 
 static offp_poll fail(offp_request *request, offp_status status)
@@ -142,6 +143,14 @@ static int64_t bytes_written(const offp_request *request)
                                                          : request->messages.items[0]->link.bytes;
 }
 
+offp_status offp_request_enqueue_chores(offp_request *request, offp_lane lane, offp_moment moment)
+{
+    OFFP_TRY(offp_chores_enqueue(&request->chores, lane, moment, bytes_written(request)));
+    if (moment != OFFP_AT_START)
+        return OFFP_OK;
+    return offp_chores_enqueue(&request->chores, lane, OFFP_BEHIND_START, bytes_written(request));
+}
+
 offp_status offp_run_start(offp_request *request)
 {
     if (request->checks.enabled)
@@ -247,6 +256,25 @@ static offp_status wait_here(offp_request *request)
                                         .limits = &request->comm->settings});
 }
 
+bool offp_run_briefly(offp_request *request, double seconds)
+{
+    enum { POLLS_PER_YIELD = 64 };
+    unlist(request);
+    double until = 0;
+    for (int polls = 1; request->error.status == OFFP_OK && run_to_the_end(request) < OFFP_DONE;
+         polls++) {
+        offp_progress_poll();
+        if (polls % POLLS_PER_YIELD != 0)
+            continue;
+        double now = offp_now();
+        until = until > 0 ? until : now + seconds;
+        if (now > until)
+            return false;
+        sched_yield();
+    }
+    return true;
+}
+
 offp_status offp_run_wait(offp_request *request)
 {
     unlist(request);
@@ -264,8 +292,22 @@ offp_status offp_run_wait(offp_request *request)
         return offp_error_raise(&request->error);
     }
     request->running = false;
-    return request->checks.enabled ? offp_checks_end(&request->checks, bytes_written(request))
-                                   : OFFP_OK;
+    if (!request->checks.enabled)
+        return OFFP_OK;
+    return offp_checks_end(&request->checks, offp_chores_are_unchanged(&request->chores),
+                           bytes_written(request));
+}
+
+void offp_run_release_pairs(offp_request *request)
+{
+    for (size_t i = 0; i < request->messages.count; i++) {
+        offp_link *link = &request->messages.items[i]->link;
+        if (link->pair) {
+            link->protocol->stop(link);
+            offp_pair_release(link->pair);
+            request->running = true;
+        }
+    }
 }
 
 offp_status offp_run_abandon(offp_request *request)

@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "base/wait.h"
 #include "transport/shm_link.h"
+#include "transport/shm_pair.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -130,6 +131,7 @@ static bool reaches(const offp_comm *comm, int peer)
 
 static offp_status offer_link(offp_link *link, offp_writer *offer)
 {
+    offp_shm_pair_offer(link, offer);
     offer_card card = {.suits_direct = suits_direct(link)};
     card.shared = card.suits_direct && offp_shm_is_shared(&link->layout);
     offp_writer_put(offer, &card, sizeof card);
@@ -152,6 +154,7 @@ static offp_status create_channel(offp_shm_link *shm)
 static offp_status accept_link(offp_link *link, offp_reader *offer, offp_writer *answer)
 {
     offer_card sender;
+    OFFP_TRY(offp_shm_pair_accept(link, offer, answer));
     OFFP_TRY(offp_card_take(offer, &sender, sizeof sender));
     bool suits = sender.suits_direct && suits_direct(link);
     answer_card card = {.shared = suits && offp_shm_is_shared(&link->layout)};
@@ -174,6 +177,7 @@ static offp_status accept_link(offp_link *link, offp_reader *offer, offp_writer 
 static offp_status confirm_link(offp_link *link, offp_reader *answer)
 {
     answer_card receiver;
+    OFFP_TRY(offp_shm_pair_confirm(link, answer));
     OFFP_TRY(offp_card_take(answer, &receiver, sizeof receiver));
     OFFP_TRY(create_state(link, receiver.direct));
     offp_shm_link *shm = link->state;
@@ -196,4 +200,5 @@ const offp_transport offp_shm_transport = {
     .offer = offer_link,
     .accept = accept_link,
     .confirm = confirm_link,
+    .settle = offp_shm_pair_settle,
 };

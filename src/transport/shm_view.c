@@ -14,11 +14,6 @@ typedef struct offp_shm_import {
     int views;
 } import;
 
-typedef struct {
-    uint64_t nodes, table_entries;
-    int64_t bytes, blocks;
-} layout_card;
-
 /* The allocation behind the top-level nodes from `first_node` up to the next card's. */
 typedef struct {
     uint64_t first_node;
@@ -52,10 +47,7 @@ bool offp_shm_is_shared(const offp_layout *layout)
 
 void offp_shm_view_describe(const offp_layout *layout, offp_writer *card)
 {
-    layout_card sizes = {layout->nodes.count, layout->table.count, layout->bytes, layout->blocks};
-    offp_writer_put(card, &sizes, sizeof sizes);
-    offp_writer_put(card, layout->nodes.items, sizes.nodes * sizeof(offp_node));
-    offp_writer_put(card, layout->table.items, sizes.table_entries * sizeof(int64_t));
+    offp_layout_put(layout, card);
 
     const offp_allocation *last = NULL;
     for (size_t i = 0; i < layout->nodes.count; i = offp_layout_next_top(layout, i)) {
@@ -107,17 +99,7 @@ static offp_status import_allocation(const offp_heap_id *peer, const allocation_
 offp_status offp_shm_view_open(const offp_heap_id *peer, offp_reader *card, offp_shm_view *view)
 {
     offp_layout *layout = &view->layout;
-    layout_card sizes;
-    OFFP_TRY(offp_card_take(card, &sizes, sizeof sizes));
-    if (!OFFP_RESERVE(layout->nodes, sizes.nodes) ||
-        !OFFP_RESERVE(layout->table, sizes.table_entries))
-        return OFFP_FAIL_NOMEM();
-    OFFP_TRY(offp_card_take(card, layout->nodes.items, sizes.nodes * sizeof(offp_node)));
-    OFFP_TRY(offp_card_take(card, layout->table.items, sizes.table_entries * sizeof(int64_t)));
-    layout->nodes.count = sizes.nodes;
-    layout->table.count = sizes.table_entries;
-    layout->bytes = sizes.bytes;
-    layout->blocks = sizes.blocks;
+    OFFP_TRY(offp_layout_take(card, layout));
 
     allocation_card place;
     int64_t shift = 0;

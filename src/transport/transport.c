@@ -1,6 +1,7 @@
 #include "transport/transport.h"
 
 #include "base/error.h"
+#include "transport/shm_pair.h"
 
 #include <string.h>
 
@@ -46,6 +47,7 @@ void offp_link_disconnect(offp_link *link)
 {
     if (link->protocol)
         link->protocol->destroy(link);
+    offp_shm_pair_drop(link);
     link->protocol = NULL;
     link->state = NULL;
     link->transport = NULL;

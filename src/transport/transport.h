@@ -9,6 +9,7 @@
 #include "base/layout.h"
 #include "base/progress.h"
 #include "comm/comm.h"
+#include "device/pair.h"
 
 typedef struct offp_link offp_link;
 
@@ -33,6 +34,8 @@ typedef struct {
     offp_status (*offer)(offp_link *link, offp_writer *offer);
     offp_status (*accept)(offp_link *link, offp_reader *offer, offp_writer *answer);
     offp_status (*confirm)(offp_link *link, offp_reader *answer);
+    /* On both sides, once the match has succeeded; may be NULL. */
+    void (*settle)(offp_link *link);
 } offp_transport;
 
 /* For `handshakes`. */
@@ -51,6 +54,8 @@ struct offp_link {
     int64_t bytes;       /* the sender's; the receiver's layout may hold more */
     uint64_t handshakes; /* how many starts wait for the receiver's clear-to-send */
     offp_layout layout;
+    offp_layout_parts on_device; /* what `layout` stands in for, if all of that is on a device */
+    offp_pair *pair;             /* set by the transport if the devices move the data themselves */
     offp_comm *comm;
     int peer;
     const offp_transport *transport;

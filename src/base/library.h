@@ -1,0 +1,22 @@
+/* Libraries that are loaded at run time, so that one binary starts on every node. */
+#ifndef OFFP_BASE_LIBRARY_H
+#define OFFP_BASE_LIBRARY_H
+
+#include <offpath/status.h>
+#include <stdbool.h>
+
+/* The first of `names`, which end with NULL, that the process has; or else, if it `loads`, the
+ * first that the system has. It is never unloaded. */
+offp_status offp_library_open(const char *const names[], bool loads, void **library);
+
+/* Unlike the above, it does not search the disk. */
+bool offp_library_is_loaded(const char *const names[]);
+
+/* Grows whenever the process loads a library. */
+unsigned long long offp_library_loads(void);
+
+/* Sets a function pointer, to NULL if the library lacks the name. */
+offp_status offp_library_bind(void *library, const char *name, void *pointer);
+#define OFFP_BIND(library, name, pointer) offp_library_bind(library, name, (void *)&(pointer))
+
+#endif

@@ -1,0 +1,55 @@
+/* A queue's insides, for the files that make it up. */
+#ifndef OFFP_QUEUE_STATE_H
+#define OFFP_QUEUE_STATE_H
+
+#include "device/device.h"
+#include "queue/request.h"
+#include "queue/stall.h"
+
+struct offp_queue {
+    const offp_device *device;
+    void *stream;
+    offp_lane lane;
+    atomic_bool failed; /* work is skipped until offp_queue_wait has reported `error` */
+    bool is_broken;     /* the device has failed, so that is for good */
+    bool delays;
+    bool runs_a_function; /* of the program's, on the program's thread */
+    bool needs_host;      /* it has work that only the program's thread may hand to MPI */
+    uint64_t drains;      /* times that an accelerator's stream has been waited for */
+    offp_bell drained;
+    offp_stall stall;
+    atomic_int users;
+    LIST_HEAD(, offp_request) requests; /* whose `queue` this is */
+    offp_error error;
+};
+
+static inline bool offp_queue_has_failed(const offp_queue *queue)
+{
+    return atomic_load_explicit(&queue->failed, memory_order_acquire);
+}
+
+/* calls.c: what a stream runs. The first two take a request, the others are its client's. */
+void offp_call_start(void *request);
+void offp_call_wait(void *request);
+void offp_queue_run_call(void *queue, void (*function)(void *), void *argument);
+bool offp_queue_try_call(void *queue, void (*function)(void *), void *argument);
+
+/* Keeps the first failure; any thread may. */
+void offp_queue_fail(offp_queue *queue, offp_status status);
+
+/* drain.c: a failure of the device's own ends the queue. */
+void offp_queue_note_device(offp_queue *queue, offp_status status);
+
+/* Waits until all that is enqueued has run, the program's kernels included. */
+void offp_queue_drain(offp_queue *queue, bool for_program);
+
+/* Whether no call is left; a stream that has come to its end is waited for. */
+bool offp_queue_is_drained(offp_queue *queue);
+
+/* dispatch.c: puts calls and chores into an accelerator's stream. Room for the calls is reserved.
+ */
+void offp_dispatch_starts(offp_queue *queue, int n, offp_request *const requests[]);
+void offp_dispatch_waits(offp_queue *queue, int n, offp_request *const requests[]);
+void offp_dispatch_call(offp_queue *queue, void (*function)(void *), void *argument);
+
+#endif

@@ -1,0 +1,52 @@
+# The suite again on each device: OpenCL as it is and made modest, and CUDA and HIP on their doubles.
+set(doubles ${CMAKE_CURRENT_BINARY_DIR}/doubles)
+
+function(offpath_double name version)
+  add_library(double-${name} SHARED ${ARGN})
+  target_include_directories(double-${name} PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(double-${name} PRIVATE Threads::Threads offpath-opencl-headers ${CMAKE_DL_LIBS})
+  set_target_properties(double-${name} PROPERTIES
+    OUTPUT_NAME ${name} SOVERSION ${version} LIBRARY_OUTPUT_DIRECTORY ${doubles})
+endfunction()
+
+set(gpu gpu_double/api.c gpu_double/kernels.c gpu_double/memory.c gpu_double/streams.c)
+offpath_double(cuda 1 ${gpu})
+offpath_double(amdhip64 5 ${gpu} gpu_double/hiprtc.c)
+target_compile_definitions(double-cuda PRIVATE DOUBLE_HIP=0)
+target_compile_definitions(double-amdhip64 PRIVATE DOUBLE_HIP=1)
+if(NOT OFFPATH_OPENCL_HEADERS)
+  message(FATAL_ERROR "The tests need OpenCL's headers (opencl-c-headers) and PoCL")
+endif()
+offpath_double(modest 1 modest_opencl.c)
+
+set(on_opencl TEST_DEVICE=opencl)
+set(on_opencl-events ${on_opencl} OPENCL_LAYERS=${doubles}/libmodest.so)
+set(on_opencl-buffers ${on_opencl-events} TEST_OPENCL_NO_SVM=1)
+set(on_opencl-one-worker ${on_opencl} POCL_MAX_PTHREAD_COUNT=1)
+set(on_opencl-basic ${on_opencl} POCL_DEVICES=basic TEST_GPU_NO_COUNTERS=1)
+set(on_cuda TEST_DEVICE=cuda TEST_GPU_SERIAL=1 LD_LIBRARY_PATH=${doubles})
+set(on_cuda-old ${on_cuda} TEST_GPU_NO_COUNTERS=1)
+set(on_hip TEST_DEVICE=hip LD_LIBRARY_PATH=${doubles})
+
+# Runs test-<name> on each device that follows, with the arguments in `how`.
+function(offpath_device_test name ranks how)
+  foreach(device ${ARGN})
+    list(APPEND test_environment ${on_${device}})
+    offpath_test(${name}-${ranks}-${device} ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${ranks}
+                 $<TARGET_FILE:test-${name}> ${how})
+    set_tests_properties(${name}-${ranks}-${device} PROPERTIES LABELS device)
+    list(REMOVE_ITEM test_environment ${on_${device}})
+  endforeach()
+endfunction()
+
+set(every opencl opencl-events cuda hip)
+offpath_device_test(match 3 multiple opencl cuda hip)
+offpath_device_test(transfer 2 multiple ${every})
+offpath_device_test(misuse 2 multiple ${every})
+offpath_device_test(datatypes 2 single ${every} opencl-basic cuda-old)
+offpath_device_test(allreduce 3 single ${every})
+offpath_device_test(halo 1 single opencl cuda)
+offpath_device_test(halo 2 single ${every})
+offpath_device_test(halo 4 multiple opencl opencl-buffers cuda hip)
+offpath_device_test(index_halo 3 multiple ${every})
+offpath_device_test(files 2 single opencl cuda)
