@@ -256,21 +256,25 @@ static offp_status wait_here(offp_request *request)
                                         .limits = &request->comm->settings});
 }
 
+/* It yields late: a driver wakes all its idle threads for every command, and one that has not had the
+ * core yet costs nothing to wake again. */
 bool offp_run_briefly(offp_request *request, double seconds)
 {
-    enum { POLLS_PER_YIELD = 64 };
+    static const double SPIN = 40e-6;
+    enum { POLLS_PER_LOOK = 32 };
     unlist(request);
-    double until = 0;
+    double began = 0;
     for (int polls = 1; request->error.status == OFFP_OK && run_to_the_end(request) < OFFP_DONE;
          polls++) {
         offp_progress_poll();
-        if (polls % POLLS_PER_YIELD != 0)
+        if (polls % POLLS_PER_LOOK != 0)
             continue;
         double now = offp_now();
-        until = until > 0 ? until : now + seconds;
-        if (now > until)
+        began = began > 0 ? began : now;
+        if (now - began > seconds)
             return false;
-        sched_yield();
+        if (now - began > SPIN)
+            sched_yield();
     }
     return true;
 }
