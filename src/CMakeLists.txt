@@ -45,13 +45,13 @@ else()
 endif()
 
 add_library(offpath-meter STATIC
-  meter/ledger.c meter/metrics.c meter/profile.c meter/protocol.c meter/regions.c meter/sites.c
+  meter/device_log.c meter/device_profile.c meter/ledger.c meter/metrics.c meter/profile.c meter/protocol.c meter/regions.c meter/sites.c
   meter/snapshot.c meter/ticks.c meter/waiting.c)
 target_link_libraries(offpath-meter PUBLIC offpath-base)
 
 add_library(offpath-report STATIC
-  report/advice.c report/baseline.c report/build.c report/calls.c report/charts.c report/columns.c
-  report/csv.c report/files.c report/html.c report/json.c report/page.c report/phrases.c report/read.c
+  report/advice.c report/advice_devices.c report/baseline.c report/build.c report/calls.c report/charts.c report/columns.c
+  report/csv.c report/devices.c report/files.c report/html.c report/json.c report/page.c report/phrases.c report/read.c
   report/report.c report/scaling.c report/symbols.c report/text.c report/warnings.c)
 target_link_libraries(offpath-report
   PUBLIC offpath-meter PkgConfig::jansson PkgConfig::dw ${CMAKE_DL_LIBS})
@@ -64,7 +64,7 @@ add_library(offpath-objects OBJECT
   transport/shm_view.c transport/transport.c
   queue/allreduce.c queue/calls.c queue/check.c queue/chores.c queue/dispatch.c queue/drain.c
   queue/match.c queue/matcher.c queue/memory.c queue/plan.c queue/queue.c queue/request.c queue/run.c queue/stall.c
-  region/region.c
+  mpix/match.c mpix/mpix.c mpix/queue.c region/region.c
   grid/exchange.c grid/field.c grid/file_read.c grid/file_write.c grid/fill.c grid/frame.c
   grid/grid.c grid/halo.c grid/host_copy.c grid/index_halo.c grid/npy_data.c grid/npy_header.c grid/plot.c grid/scalar.c
   grid/slice.c grid/split.c grid/storage.c grid/sweep.c grid/sweep_images.c grid/sweep_passes.c

@@ -87,11 +87,11 @@ target_include_directories(fuzz-targets PRIVATE ${PROJECT_SOURCE_DIR}/include ${
 list(APPEND test_environment PYTHONDONTWRITEBYTECODE=1 TEST_BUILD=${PROJECT_BINARY_DIR}
      TEST_LAUNCHER=${MPIEXEC_EXECUTABLE} TEST_SANITIZE=${OFFPATH_SANITIZE})
 add_subdirectory(planted)
-foreach(name ckpt_command crashes heat killed project report run)
+foreach(name ckpt_command crashes devices heat killed project report run)
   offpath_test(${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py -v)
 endforeach()
 
 # Two tests run at a time, but not beside one that is held to a real clock.
-set_tests_properties(meter-1 run PROPERTIES RUN_SERIAL ON)
+set_tests_properties(devices meter-1 run PROPERTIES RUN_SERIAL ON)
 # These take long and depend little on the MPI or the sanitizers.
 set_tests_properties(huge-2 crashes PROPERTIES LABELS long)

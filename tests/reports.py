@@ -1,6 +1,8 @@
 """What the tests of the report share."""
 
+import itertools
 import json
+import math
 import re
 from pathlib import Path
 
@@ -64,19 +66,30 @@ class ReportCase(Case):
 
     def assert_sound(self, report):
         """Every figure is from 0 to 1, and a parent is the product of its children."""
-        tree = {
-            "parallel_efficiency": ["mpi_parallel_efficiency", "openmp_parallel_efficiency"],
-            "mpi_parallel_efficiency": ["mpi_communication_efficiency", "mpi_load_balance"],
-            "mpi_load_balance": ["mpi_load_balance_in_node", "mpi_load_balance_between_nodes"],
+        trees = {
+            "host": {
+                "parallel_efficiency": [
+                    "mpi_parallel_efficiency",
+                    "offload_efficiency",
+                    "openmp_parallel_efficiency",
+                ],
+                "mpi_parallel_efficiency": ["mpi_communication_efficiency", "mpi_load_balance"],
+                "mpi_load_balance": ["mpi_load_balance_in_node", "mpi_load_balance_between_nodes"],
+            },
+            "device": {
+                "parallel_efficiency": [
+                    "load_balance",
+                    "communication_efficiency",
+                    "orchestration_efficiency",
+                ]
+            },
         }
-        for region in report["regions"].values():
-            known = {key: value for key, value in region["host"].items() if value is not None}
+        for region, (side, tree) in itertools.product(report["regions"].values(), trees.items()):
+            known = {key: value for key, value in (region[side] or {}).items() if value is not None}
             self.assertTrue(all(0 <= value <= 1 for value in known.values()), known)
-            for parent, (first, second) in tree.items():
-                if parent in known:
-                    self.assertAlmostEqual(
-                        known[parent], known.get(first, 1) * known.get(second, 1)
-                    )
+            for parent in tree.keys() & known.keys():
+                product = math.prod(known.get(child, 1) for child in tree[parent])
+                self.assertAlmostEqual(known[parent], product)
 
     def assert_imbalance(self, report, source=None, word="BARRIER"):
         """Rank 0 works 50 ms and rank 1 100 ms, four times, on the virtual clock."""

@@ -9,8 +9,9 @@ from support import BUILD, LAUNCHER, SANITIZED, SOURCE, Case, run
 
 # A directory of src/ includes only itself and those with a lower number.
 LAYERS = {"base": 0, "comm": 1, "device": 1, "meter": 1, "transport": 2, "report": 2, "queue": 3}
-LAYERS |= {"tier": 1, "grid": 4, "region": 4, "ckpt": 5, "cli": 6, "intercept": 6, "reporter": 6}
-WITHOUT_MPI = {"base", "device", "meter", "report", "reporter", "tier"}
+LAYERS |= {"tier": 1, "grid": 4, "region": 4, "ckpt": 5, "collect": 2, "mpix": 4}
+LAYERS |= {"cli": 6, "intercept": 6, "reporter": 6}
+WITHOUT_MPI = {"base", "collect", "device", "meter", "report", "reporter", "tier"}
 OFFPATH = BUILD / "bin" / "offpath"
 
 
@@ -73,7 +74,9 @@ class Rules(Case):
             self.assertEqual({name for name in missing if "f08" not in name}, set())
         others = {name for name in exported if not re.match("P?MPI_|GOMP_|__odr_asan", name)}
         signals = {"sigaction", "signal", "__sysv_signal"}
-        self.assertEqual(others, {"ompt_start_tool", "offp_timing_hooks_1", *signals})
+        hooks = {f"offp_{name}_hooks_1" for name in ("timing", "device", "mpix")}
+        tools = {"ompt_start_tool", "acc_register_library", "InitializeInjection"}
+        self.assertEqual(others, {"clGetLayerInfo", "clInitLayer", *tools, *hooks, *signals})
 
     def test_the_manual_has_the_settings_table(self):
         table = self.output_of(BUILD / "bin" / "settings-table")

@@ -23,7 +23,7 @@ typedef struct {
     int64_t entries;              /* the most times that a rank entered the region */
     double elapsed;               /* seconds, on the rank that spent longest in it */
     double useful, communicating; /* seconds, the mean over the ranks */
-    int late_rank;                /* with the most useful time; -1 if no rank entered */
+    int late_rank; /* with the most time outside communication; -1 if no rank entered */
     double parallel_efficiency;
     double mpi_parallel_efficiency;
     double mpi_communication_efficiency;
@@ -34,6 +34,7 @@ typedef struct {
     double openmp_serialization_efficiency;
     double openmp_load_balance;
     double openmp_scheduling_efficiency;
+    double offload_efficiency; /* the device's own tree is only in the report */
 } offp_metrics;
 
 /* A region's figures so far, open or not; a NULL name is the whole run. Set metrics->size first.

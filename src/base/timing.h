@@ -35,7 +35,9 @@ typedef struct {
 typedef struct {
     int64_t entries;
     double elapsed, communicating;
-    double file, checkpoint;                    /* parts of `communicating` */
+    double file, checkpoint; /* parts of `communicating` */
+    double driving;          /* in a device's runtime, and not communicating */
+    bool has_devices;
     double team_span, team_work, team_overhead; /* of OpenMP regions; the last two over threads */
     int threads;                                /* the largest team; 0 if OpenMP is not measured */
 } offp_usage;

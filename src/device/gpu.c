@@ -295,7 +295,7 @@ offp_status offp_gpu_locate(const void *address, offp_buffer *buffer)
     if (!offp_gpu_is_loaded())
         return OFFP_OK;
     for (size_t i = 0; i < OFFP_COUNT_OF(vendors) && !buffer->accelerator; i++)
-        if (is_bound(vendors[i]))
+        if (is_bound(vendors[i]) && !vendors[i]->is_ignored)
             OFFP_TRY(locate_with(vendors[i], address, buffer));
     return OFFP_OK;
 }

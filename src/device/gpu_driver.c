@@ -45,7 +45,6 @@ static offp_status compile_for_cuda(const offp_gpu_vendor *self, char **image)
 offp_gpu_vendor offp_cuda = {
     .name = "cuda",
     .libraries = {"libcuda.so.1"},
-    .device_file = "/dev/nvidiactl",
     .has_counters = OFFP_CUDA_HAS_COUNTERS,
     .bind = bind_cuda,
     .wait_value = wait_on_cuda,
@@ -109,7 +108,6 @@ static offp_status compile_for_hip(const offp_gpu_vendor *self, char **image)
 offp_gpu_vendor offp_hip = {
     .name = "hip",
     .libraries = {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"},
-    .device_file = "/dev/kfd",
     .has_counters = OFFP_HIP_HAS_COUNTERS,
     .has_private_counters = true,
     .bind = bind_hip,

@@ -58,6 +58,7 @@ typedef struct {
 #define OFFP_CUDA_FUNCTIONS(X)                                                                     \
     X(cuda_wait_value, cuStreamWaitValue64_v2, , (void *, void *, uint64_t, unsigned))             \
     X(cuda_error_name, cuGetErrorName, , (int, const char **))                                     \
+    X(device_uuid, cuDeviceGetUuid_v2, , (void *, int))                                            \
     X(stream_context, cuStreamGetCtx, , (void *, void **))
 
 #define OFFP_HIP_FUNCTIONS(X)                                                                      \
@@ -100,7 +101,6 @@ typedef struct offp_gpu_vendor offp_gpu_vendor;
 struct offp_gpu_vendor {
     const char *name;
     const char *libraries[5]; /* ends with NULL */
-    const char *device_file;  /* that a machine with such a device has */
     int has_counters;         /* the attribute that tells */
     /* Its streams wait only for memory of their own process, and its kernels' writes reach other
      * devices only behind a counter's. */
@@ -112,7 +112,8 @@ struct offp_gpu_vendor {
     /* The kernels as module_load takes them, for the current device; the caller frees them. */
     offp_status (*compile)(const offp_gpu_vendor *self, char **image);
 
-    void *library; /* NULL until it is bound */
+    void *library;   /* NULL until it is bound */
+    bool is_ignored; /* its memory passes for the host's */
     int device_memory;
     unsigned ipc_flags;
     const char *(*hip_error_name)(int code);

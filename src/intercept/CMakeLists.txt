@@ -12,15 +12,21 @@ add_custom_command(OUTPUT ${generated} BYPRODUCTS mpi_header.i
 add_custom_target(offpath-mpi-table DEPENDS ${generated})
 
 add_library(offpath-mpi SHARED ${generated}
-  chain.c gomp.c gomp_runtime.c job.c modules.c ompt.c outcome.c pcontrol.c process.c ranks.c
-  termination.c ../meter/link.c ../meter/lock.c ../meter/meter.c ../meter/openmp.c)
+  chain.c gomp.c gomp_runtime.c job.c modules.c ompt.c outcome.c pcontrol.c persistent.c pipeline.c
+  process.c ranks.c staged_collectives.c staged_messages.c staging.c staging_pool.c termination.c
+  tracked.c ../collect/collector.c ../collect/cupti.c ../collect/openacc.c ../comm/datatype.c
+  ../comm/runtime.c ../meter/link.c ../meter/lock.c ../meter/meter.c ../meter/openmp.c)
+if(OFFPATH_OPENCL_HEADERS)
+  target_sources(offpath-mpi PRIVATE ../collect/opencl_calls.c ../collect/opencl_commands.c
+                                     ../collect/opencl_layer.c ../collect/opencl_svm.c)
+endif()
 add_library(offpath::mpi ALIAS offpath-mpi)
 add_dependencies(offpath-mpi offpath-mpi-table offpath-reporter)
 target_include_directories(offpath-mpi PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(offpath-mpi PRIVATE OFFP_REPORTER="offpath/offpath-reporter")
 # With -fexceptions a call is left properly when an error handler throws through it.
 target_compile_options(offpath-mpi PRIVATE -fexceptions -Wno-deprecated-declarations)
-target_link_libraries(offpath-mpi PRIVATE offpath-meter MPI::MPI_C ${CMAKE_DL_LIBS})
+target_link_libraries(offpath-mpi PRIVATE offpath-device offpath-meter MPI::MPI_C ${CMAKE_DL_LIBS})
 # It defines every MPI function itself, so the linker would think that it needs no MPI.
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/intercept.map)
 target_link_options(offpath-mpi

@@ -70,6 +70,10 @@ static void build(void)
     offp_mpi_chain = offp_mpi_real;
     if (another_tool)
         offp_link_other_tool(&offp_mpi_chain);
+    offp_link_tracked(&offp_mpi_chain);
+    offp_link_persistent_requests(&offp_mpi_chain);
+    offp_link_staging(&offp_mpi_chain);
+    offp_link_contexts(&offp_mpi_chain);
     if (offp_process_settings()->report) {
         offp_link_timed_calls(&offp_mpi_chain);
         offp_link_pcontrol(&offp_mpi_chain);

@@ -15,6 +15,10 @@ extern offp_mpi_table offp_mpi_behind; /* the MPI_X behind it, which may be anot
 
 /* The features. */
 void offp_link_other_tool(offp_mpi_table *chain);
+void offp_link_tracked(offp_mpi_table *chain);
+void offp_link_persistent_requests(offp_mpi_table *chain); /* before the next */
+void offp_link_staging(offp_mpi_table *chain);
+void offp_link_contexts(offp_mpi_table *chain);
 void offp_link_timed_calls(offp_mpi_table *chain);
 void offp_link_job(offp_mpi_table *chain);
 void offp_link_pcontrol(offp_mpi_table *chain);

@@ -1,8 +1,10 @@
 /* The meter's adapter for the start and the end of an MPI job. */
 #include "base/error.h"
 #include "base/text.h"
+#include "collect/collector.h"
 #include "intercept/process.h"
 #include "intercept/ranks.h"
+#include "intercept/staging.h"
 #include "intercept/termination.h"
 #include "meter/link.h"
 
@@ -79,6 +81,7 @@ static void end_job(void)
     double elapsed = (double)(arrived - ledger->origin) * period;
     double early = offp_ranks_largest(&ranks, elapsed) - elapsed;
 
+    offp_collectors_flush();
     offp_profile own, job;
     if (offp_profile_take(ledger, period, arrived + (uint64_t)(early / period), &own) == OFFP_OK) {
         own.ranks.items[0].fate = OFFP_FATE_FINISHED;
@@ -133,6 +136,7 @@ static void begin_job(void)
     offp_mpi_real.Comm_free_keyval(&key);
     without_core_at_start = offp_meter_seconds_without_core();
 
+    offp_staging_pipelines = offp_ranks_largest(&ranks, offp_staging_is_on()) > 0;
     offp_mpi_real.Barrier(ranks.all);
     offp_meter_restart(ledger);
     offp_process_join_job();

@@ -80,3 +80,23 @@ int offp_own_rank(MPI_Comm comm)
     offp_mpi_real.Comm_rank(comm, &rank);
     return rank;
 }
+
+bool offp_is_within_world(MPI_Comm comm)
+{
+    MPI_Group world, group, others;
+    int is_inter, strangers = 0;
+    if (comm == MPI_COMM_WORLD)
+        return true;
+    offp_mpi_real.Comm_test_inter(comm, &is_inter);
+    offp_mpi_real.Comm_group(MPI_COMM_WORLD, &world);
+    for (int remote = 0; remote <= !!is_inter && strangers == 0; remote++) {
+        (remote ? offp_mpi_real.Comm_remote_group : offp_mpi_real.Comm_group)(comm, &group);
+        offp_mpi_real.Group_difference(group, world, &others);
+        offp_mpi_real.Group_size(others, &strangers);
+        if (others != MPI_GROUP_EMPTY)
+            offp_mpi_real.Group_free(&others);
+        offp_mpi_real.Group_free(&group);
+    }
+    offp_mpi_real.Group_free(&world);
+    return strangers == 0;
+}

@@ -76,6 +76,9 @@ int offp_size_of_peers(MPI_Comm comm);
 int offp_size_of_neighbours(MPI_Comm comm);
 int offp_own_rank(MPI_Comm comm);
 
+/* Other jobs' processes may lack this library. */
+bool offp_is_within_world(MPI_Comm comm);
+
 /* A window's synchronisation has the size of the one-sided accesses since the last. */
 extern OFFP_THREAD_LOCAL int64_t offp_accessed_bytes;
 

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "base/text.h"
+#include "collect/collector.h"
 #include "intercept/modules.h"
 #include "meter/link.h"
 #include "meter/meter.h"
@@ -117,8 +118,10 @@ static void warn_if_bypassed(void)
 static offp_status load(void)
 {
     OFFP_TRY(offp_settings_load(&settings));
-    if (!settings.report)
+    if (!settings.report) {
+        offp_collectors_announce(false);
         return OFFP_OK;
+    }
     if (strlen(settings.report) >= sizeof files)
         return OFFP_FAIL(OFFP_ERR_ARG, "OFFPATH_REPORT is longer than %zu bytes", sizeof files - 1);
     memcpy(files, settings.report, strlen(settings.report));
@@ -128,6 +131,7 @@ static offp_status load(void)
     origin = !run ? PRELOADED : strtol(run, NULL, 10) == getpid() ? RUN_ITSELF : BELOW_RUN;
 
     OFFP_TRY(offp_meter_start(!settings.system_clock));
+    offp_collectors_announce(true);
     warn_if_bypassed();
     pthread_atfork(NULL, NULL, after_fork);
     on_exit(at_exit, NULL);

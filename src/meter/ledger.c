@@ -24,6 +24,7 @@ offp_reading offp_ledger_read(const offp_ledger *ledger, uint64_t now)
         .communicating = offp_stopwatch_read(&ledger->communicating, now),
         .file = offp_stopwatch_read(&ledger->file, now),
         .checkpoint = offp_stopwatch_read(&ledger->checkpoint, now),
+        .driving = offp_stopwatch_read(&ledger->driving, offp_ledger_useful(ledger, now)),
         .teams = ledger->teams,
         .team_span = ledger->team_span,
         .team_work = ledger->team_work,
@@ -45,6 +46,8 @@ offp_usage offp_ledger_usage(const offp_ledger *ledger, const offp_reading *sum,
     usage.communicating = within(sum->communicating, period, usage.elapsed);
     usage.file = within(sum->file, period, usage.communicating);
     usage.checkpoint = within(sum->checkpoint, period, usage.communicating - usage.file);
+    usage.driving = within(sum->driving, period, usage.elapsed - usage.communicating);
+    usage.has_devices = ledger->devices.device_count > 0 || ledger->has_driven;
 
     /* What the threads did is known only when their team ends. Time in a team that has not, or
      * that was there before the region, counts as work; if there is no other, nothing is known. */
@@ -121,8 +124,33 @@ static offp_cell *find_cell(offp_ledger *ledger, const offp_visit *visit)
     return cell;
 }
 
+/* A runtime's time stands still while any thread communicates. */
+static void begin_driving(offp_ledger *ledger, offp_visit *visit, uint64_t now)
+{
+    visit->stores = true; /* keeps it off the quick way out */
+    visit->since = offp_ledger_useful(ledger, now);
+    ledger->has_driven = true;
+    if (ledger->drivers++ == 0)
+        offp_stopwatch_start(&ledger->driving, visit->since);
+}
+
+/* One that began before MPI_Init is not in this ledger. */
+static void end_driving(offp_ledger *ledger, const offp_visit *visit, uint64_t now)
+{
+    if (ledger->drivers == 0)
+        return;
+    now = offp_ledger_useful(ledger, now);
+    if (--ledger->drivers == 0)
+        offp_stopwatch_stop(&ledger->driving, now);
+    offp_cell_add(find_cell(ledger, visit), visit, now);
+}
+
 void offp_ledger_enter(offp_ledger *ledger, offp_visit *visit, uint64_t now)
 {
+    if (visit->kind == OFFP_CALL_DEVICE) {
+        begin_driving(ledger, visit, now);
+        return;
+    }
     now = offp_ledger_backdate(ledger, visit, now);
     sample(ledger, now);
     if (ledger->open_slots == 0)
@@ -136,6 +164,10 @@ void offp_ledger_enter(offp_ledger *ledger, offp_visit *visit, uint64_t now)
 
 void offp_ledger_leave(offp_ledger *ledger, const offp_visit *visit, uint64_t now)
 {
+    if (visit->kind == OFFP_CALL_DEVICE) {
+        end_driving(ledger, visit, now);
+        return;
+    }
     sample(ledger, now);
     if (visit->slot != LAST_SLOT || --ledger->in_last_slot == 0)
         ledger->open_slots &= ~(1ULL << visit->slot);

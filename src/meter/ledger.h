@@ -5,6 +5,7 @@
 #define OFFP_METER_LEDGER_H
 
 #include "base/timing.h"
+#include "meter/device_log.h"
 #include "meter/ticks.h"
 
 #include <limits.h>
@@ -16,7 +17,6 @@ enum {
     OFFP_SITES_MAX = 4096,
     OFFP_CELLS_MAX = 16384,
     OFFP_MODULES_MAX = 128,
-    OFFP_REGIONS_MAX = 1024,
     OFFP_OPEN_CALLS_MAX = 64,
     OFFP_SAMPLES_MAX = 1024,
     OFFP_CALL_NAME = 40,
@@ -58,7 +58,7 @@ typedef struct {
 
 /* The rank's running sums, whose differences make a region. */
 typedef struct {
-    uint64_t elapsed, communicating, file, checkpoint;
+    uint64_t elapsed, communicating, file, checkpoint, driving;
     uint64_t teams, team_span, team_work, team_overhead;
     uint64_t team_so_far; /* like team_span, with a team that has not ended */
 } offp_reading;
@@ -102,7 +102,10 @@ typedef struct {
     int storing;      /* threads in a file or checkpoint call */
     int in_last_slot; /* threads beyond the others share it */
 
-    /* OpenMP, on the clock of offp_ledger_useful. */
+    /* Device runtimes and OpenMP, on the clock of offp_ledger_useful. */
+    offp_stopwatch driving;
+    int drivers; /* threads in a runtime */
+    bool has_driven;
     _Atomic uint64_t teams, team_span, team_work, team_overhead;
     offp_stopwatch team_so_far;
     int threads;
@@ -135,6 +138,7 @@ typedef struct {
     offp_site sites[OFFP_SITES_MAX];
     _Alignas(64) offp_cell cells[OFFP_CELLS_MAX];
     char modules[OFFP_MODULES_MAX][OFFP_MODULE_PATH];
+    offp_device_log devices;
 } offp_ledger;
 
 /* One thread at a time changes a stopwatch, so these need no atomic addition. */

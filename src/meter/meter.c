@@ -1,10 +1,12 @@
 #include "meter/meter.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "meter/regions.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -14,7 +16,7 @@ enum { CALIBRATION_ROUNDS = 8, CALLS_A_ROUND = 64 };
 offp_ledger *offp_meter_ledger;
 OFFP_THREAD_LOCAL bool offp_meter_muted;
 
-static atomic_bool sites_locked, regions_locked;
+static atomic_bool sites_locked, regions_locked, devices_locked;
 
 static int find_site(const char *name, offp_call_kind kind, offp_caller caller)
 {
@@ -106,6 +108,42 @@ offp_status offp_meter_begin_region(const char *name, bool hidden)
     return status;
 }
 
+void offp_meter_open_device(uint64_t id, const char *name)
+{
+    offp_spin_lock(&devices_locked);
+    offp_device_log_open(&offp_meter_ledger->devices, id, name);
+    offp_spin_unlock(&devices_locked);
+}
+
+void offp_meter_add_device_work(const offp_device_work *work)
+{
+    offp_spin_lock(&devices_locked);
+    offp_device_log_add(&offp_meter_ledger->devices, work);
+    offp_spin_unlock(&devices_locked);
+}
+
+void offp_meter_lose_device_work(int64_t count, const char *trouble)
+{
+    offp_spin_lock(&devices_locked);
+    offp_meter_ledger->devices.lost += count;
+    if (trouble)
+        offp_text_copy(offp_meter_ledger->devices.trouble, OFFP_TROUBLE_TEXT, trouble);
+    offp_spin_unlock(&devices_locked);
+}
+
+/* A device's records may come later than the region's end, so the two meet in the log. */
+static void note_stay(offp_ledger *ledger, const offp_ledger_region *region)
+{
+    uint64_t ticks =
+        offp_ticks_between(ledger->origin + region->at_begin.elapsed, offp_meter_now());
+    int64_t end = (int64_t)offp_system_nanoseconds();
+    int64_t length = (int64_t)((double)ticks * offp_ticker_period(&ledger->ticker) * 1e9);
+    offp_spin_lock(&devices_locked);
+    offp_device_log_stay(&ledger->devices,
+                         (offp_stay){(int)(region - ledger->regions), end - length, end});
+    offp_spin_unlock(&devices_locked);
+}
+
 offp_status offp_meter_end_region(const char *name, bool reveal)
 {
     if (!name)
@@ -114,6 +152,9 @@ offp_status offp_meter_end_region(const char *name, bool reveal)
     offp_ledger_region *region = offp_regions_find(offp_meter_ledger, name);
     bool open = region && region->depth > 0;
     if (open) {
+        if (region->depth == 1 &&
+            (offp_meter_ledger->devices.device_count > 0 || offp_meter_ledger->has_driven))
+            note_stay(offp_meter_ledger, region);
         offp_regions_end(offp_meter_ledger, region, offp_meter_now());
         region->hidden &= !reveal;
     }
@@ -179,6 +220,7 @@ static void open_ledger(offp_ledger *ledger, offp_ticker ticker)
     sched_getaffinity(0, sizeof ledger->cpus, &ledger->cpus);
     double period = offp_ticker_period(&ticker);
     offp_ledger_open(ledger, ticker, period, offp_ticks(&ticker));
+    ledger->devices.origin = (int64_t)offp_system_nanoseconds();
 }
 
 offp_status offp_meter_start(bool allow_counter)
@@ -198,8 +240,13 @@ void offp_meter_restart(offp_ledger *ledger)
     offp_spin_lock(&regions_locked);
     open_ledger(ledger, offp_meter_ledger->ticker);
     offp_regions_carry(ledger, offp_meter_ledger);
+    offp_spin_lock(&devices_locked);
+    const offp_device_log *old = &offp_meter_ledger->devices;
+    for (int i = 0; i < old->device_count; i++)
+        offp_device_log_open(&ledger->devices, old->devices[i].id, old->devices[i].name);
+    memcpy(ledger->devices.trouble, old->trouble, sizeof old->trouble);
     offp_meter_ledger = ledger;
-
+    offp_spin_unlock(&devices_locked);
     offp_spin_unlock(&regions_locked);
 }
 
@@ -207,7 +254,7 @@ void offp_meter_disown(void)
 {
     OFFP_TIMING.on = false;
     offp_calls_lock = (offp_biased_lock){.shared = true};
-    sites_locked = regions_locked = false;
+    sites_locked = regions_locked = devices_locked = false;
     if (map_private(offp_meter_ledger))
         offp_ledger_open(offp_meter_ledger, (offp_ticker){0}, 1e-9, offp_system_nanoseconds());
 }

@@ -34,6 +34,12 @@ double offp_meter_calibrate(void);
 /* For how long this thread has had to wait for a core so far; 0 if unknown. */
 double offp_meter_seconds_without_core(void);
 
+/* For collectors, on any thread. `trouble`, unless it is NULL, says why the figures lack something.
+ */
+void offp_meter_open_device(uint64_t id, const char *name);
+void offp_meter_add_device_work(const offp_device_work *work);
+void offp_meter_lose_device_work(int64_t count, const char *trouble);
+
 /* A hidden region is left out of the report until it ends with `reveal`. */
 offp_status offp_meter_begin_region(const char *name, bool hidden);
 offp_status offp_meter_end_region(const char *name, bool reveal);

@@ -25,6 +25,8 @@ offp_totals offp_totals_of(const offp_usage *usage, int rank)
         .serial = (threads - 1) * alone,
         .imbalance = fmax(threads * usage->team_span - usage->team_work - usage->team_overhead, 0),
         .overhead = usage->team_overhead,
+        .device_ranks = usage->has_devices,
+        .driving = usage->driving,
     };
 }
 
@@ -47,6 +49,11 @@ void offp_totals_merge(offp_totals *into, const offp_totals *from)
     into->serial += from->serial;
     into->imbalance += from->imbalance;
     into->overhead += from->overhead;
+    into->device_ranks += from->device_ranks;
+    into->driving += from->driving;
+    into->kernels += from->kernels;
+    into->most_kernels = fmax(into->most_kernels, from->most_kernels);
+    into->most_busy = fmax(into->most_busy, from->most_busy);
 }
 
 void offp_totals_close_node(offp_totals *totals, int ranks)
@@ -60,7 +67,19 @@ static double share(double part, double whole)
     return whole > 0 ? fmin(part / whole, 1) : NAN;
 }
 
-void offp_metrics_compute(const offp_totals *totals, int ranks, double metrics[OFFP_METRICS])
+/* Clocks and overlapping stays can make a device seem busy for longer than there was time. */
+static void compute_for_devices(const offp_totals *totals, int devices,
+                                double metrics[OFFP_METRICS])
+{
+    double span = fmax(totals->elapsed, totals->most_busy), mean = totals->kernels / devices;
+    metrics[OFFP_DEVICE_PARALLEL] = share(mean, span);
+    metrics[OFFP_DEVICE_LOAD_BALANCE] = share(mean, totals->most_kernels);
+    metrics[OFFP_DEVICE_COMMUNICATION] = share(totals->most_kernels, totals->most_busy);
+    metrics[OFFP_DEVICE_ORCHESTRATION] = share(totals->most_busy, span);
+}
+
+void offp_metrics_compute(const offp_totals *totals, int ranks, int devices,
+                          double metrics[OFFP_METRICS])
 {
     for (int i = 0; i < OFFP_METRICS; i++)
         metrics[i] = NAN;
@@ -70,6 +89,12 @@ void offp_metrics_compute(const offp_totals *totals, int ranks, double metrics[O
     metrics[OFFP_LOAD_BALANCE] = share(mean, totals->most_active);
     metrics[OFFP_IN_NODE] = share(totals->busiest_node, totals->most_active);
     metrics[OFFP_BETWEEN_NODES] = share(mean, totals->busiest_node);
+    if (totals->device_ranks > 0 && totals->active > 0) {
+        metrics[OFFP_OFFLOAD] = share(fmax(totals->active - totals->driving, 0), totals->active);
+        metrics[OFFP_PARALLEL] *= metrics[OFFP_OFFLOAD];
+    }
+    if (devices > 0)
+        compute_for_devices(totals, devices, metrics);
 
     double with_serial = totals->work + totals->serial;
     double with_imbalance = with_serial + totals->imbalance;

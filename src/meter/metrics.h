@@ -17,6 +17,10 @@ typedef enum {
     OFFP_OPENMP_SERIALIZATION,
     OFFP_OPENMP_LOAD_BALANCE,
     OFFP_OPENMP_SCHEDULING,
+    OFFP_DEVICE_PARALLEL, /* the root of the second tree */
+    OFFP_DEVICE_LOAD_BALANCE,
+    OFFP_DEVICE_COMMUNICATION,
+    OFFP_DEVICE_ORCHESTRATION,
     OFFP_METRICS
 } offp_metric;
 
@@ -30,6 +34,9 @@ typedef struct {
     double communicating, file, checkpoint;
     int64_t openmp_ranks;
     double work, serial, imbalance, overhead; /* of all threads */
+    int64_t device_ranks;
+    double driving;                          /* a part of `active` */
+    double kernels, most_kernels, most_busy; /* over the devices; the last includes copies */
 } offp_totals;
 
 offp_totals offp_totals_of(const offp_usage *usage, int rank);
@@ -39,6 +46,7 @@ void offp_totals_merge(offp_totals *into, const offp_totals *from);
 void offp_totals_close_node(offp_totals *totals, int ranks);
 
 /* Each is from 0 to 1, or NaN if it was not measured or is 0/0. */
-void offp_metrics_compute(const offp_totals *totals, int ranks, double metrics[OFFP_METRICS]);
+void offp_metrics_compute(const offp_totals *totals, int ranks, int devices,
+                          double metrics[OFFP_METRICS]);
 
 #endif

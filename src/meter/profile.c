@@ -2,11 +2,14 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "meter/device_profile.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#define ARRAYS(X)                                                                                  \
+    X(cells) X(modules) X(regions) X(operations) X(shares) X(edges) X(devices) X(ranks) X(nodes)
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 int offp_place_compare(const offp_place *a, const offp_place *b)
@@ -62,6 +65,35 @@ static void fold_regions(void *a, const void *b)
     offp_totals_merge(&into->totals, &from->totals);
 }
 
+static int compare_operations(const void *a, const void *b)
+{
+    const offp_profile_operation *first = a, *second = b;
+    int order = strcmp(first->name, second->name);
+    return order ? order : COMPARE(first->is_copy, second->is_copy);
+}
+
+static void fold_operations(void *a, const void *b)
+{
+    offp_profile_operation *into = a;
+    const offp_profile_operation *from = b;
+    into->count += from->count;
+    into->seconds += from->seconds;
+    into->bytes += from->bytes;
+}
+
+int offp_profile_share_compare(const void *a, const void *b)
+{
+    const offp_profile_share *first = a, *second = b;
+    int order = COMPARE(first->device, second->device);
+    return order ? order : strcmp(first->region, second->region);
+}
+
+static void fold_shares(void *a, const void *b)
+{
+    for (int kind = 0; kind < OFFP_CURVES; kind++)
+        ((offp_profile_share *)a)->busy[kind] += ((const offp_profile_share *)b)->busy[kind];
+}
+
 /* Returns how many are left. */
 static size_t sort_and_fold(void *items, size_t count, size_t size,
                             int (*compare)(const void *, const void *),
@@ -89,6 +121,8 @@ void offp_profile_sort(offp_profile *profile)
     SORT(profile->cells, offp_profile_cell_compare, fold_cells);
     SORT(profile->modules, compare_modules, NULL);
     SORT(profile->regions, compare_regions, fold_regions);
+    SORT(profile->operations, compare_operations, fold_operations);
+    SORT(profile->shares, offp_profile_share_compare, fold_shares);
 }
 
 static void merge_timelines(offp_profile *into, const offp_profile *from)
@@ -111,19 +145,26 @@ static void merge_timelines(offp_profile *into, const offp_profile *from)
     memcpy(into->whole.slices, merged, sizeof merged);
 }
 
+static void append(void *items, size_t *count, const void *more, size_t more_count, size_t size)
+{
+    if (more_count > 0)
+        memcpy((char *)items + *count * size, more, more_count * size);
+    *count += more_count;
+}
+
 #define APPEND(to, from)                                                                           \
-    ((from).count == 0 ||                                                                          \
-     (OFFP_RESERVE(to, (from).count) &&                                                            \
-      (memcpy((to).items + (to).count, (from).items, (from).count * sizeof *(from).items),         \
-       (to).count += (from).count)))
+    append((to).items, &(to).count, (from).items, (from).count, sizeof *(from).items)
 
 offp_status offp_profile_merge(offp_profile *into, const offp_profile *from)
 {
-    size_t ranks = into->ranks.count, nodes = into->nodes.count;
-    if (!APPEND(into->cells, from->cells) || !APPEND(into->modules, from->modules) ||
-        !APPEND(into->regions, from->regions) || !APPEND(into->nodes, from->nodes) ||
-        !APPEND(into->ranks, from->ranks))
+    size_t ranks = into->ranks.count, nodes = into->nodes.count, devices = into->devices.count;
+#define RESERVE_MORE(array) OFFP_RESERVE(into->array, from->array.count) &&
+#define APPEND_ALL(array) APPEND(into->array, from->array);
+    if (!(ARRAYS(RESERVE_MORE) true))
         return OFFP_FAIL_NOMEM();
+    ARRAYS(APPEND_ALL)
+    for (size_t i = devices; i < into->devices.count; i++)
+        into->devices.items[i].node += (int32_t)nodes;
     for (size_t i = ranks; i < into->ranks.count; i++)
         into->ranks.items[i].node += (int32_t)nodes;
     offp_profile_sort(into);
@@ -131,6 +172,9 @@ offp_status offp_profile_merge(offp_profile *into, const offp_profile *from)
     merge_timelines(into, from);
     into->whole.sites_overflowed |= from->whole.sites_overflowed;
     into->whole.regions_overflowed |= from->whole.regions_overflowed;
+    into->whole.lost_device_work += from->whole.lost_device_work;
+    if (!*into->whole.device_trouble)
+        memcpy(into->whole.device_trouble, from->whole.device_trouble, OFFP_TROUBLE_TEXT);
     return OFFP_OK;
 }
 
@@ -147,6 +191,7 @@ void offp_profile_close_node(offp_profile *profile)
     profile->nodes.count = 1;
     for (size_t i = 0; i < profile->ranks.count; i++)
         profile->ranks.items[i].node = 0;
+    offp_profile_close_devices(profile);
     offp_totals_close_node(&profile->whole.totals, node->ranks);
     for (size_t i = 0; i < profile->regions.count; i++)
         offp_totals_close_node(&profile->regions.items[i].totals, node->ranks);
@@ -159,11 +204,8 @@ void offp_profile_close_node(offp_profile *profile)
 void offp_profile_pack(const offp_profile *profile, offp_writer *writer)
 {
     offp_writer_put(writer, &profile->whole, sizeof profile->whole);
-    PUT(writer, profile->cells);
-    PUT(writer, profile->modules);
-    PUT(writer, profile->regions);
-    PUT(writer, profile->ranks);
-    PUT(writer, profile->nodes);
+#define PUT_ALL(array) PUT(writer, profile->array);
+    ARRAYS(PUT_ALL)
 }
 
 static bool take_array(offp_reader *reader, void *items, size_t *count, size_t *capacity,
@@ -185,10 +227,8 @@ static bool take_array(offp_reader *reader, void *items, size_t *count, size_t *
 offp_status offp_profile_unpack(offp_reader *reader, offp_profile *profile)
 {
     *profile = (offp_profile){0};
-    if (offp_reader_take(reader, &profile->whole, sizeof profile->whole) &&
-        TAKE(reader, profile->cells) && TAKE(reader, profile->modules) &&
-        TAKE(reader, profile->regions) && TAKE(reader, profile->ranks) &&
-        TAKE(reader, profile->nodes))
+#define TAKE_ALL(array) &&TAKE(reader, profile->array)
+    if (offp_reader_take(reader, &profile->whole, sizeof profile->whole) ARRAYS(TAKE_ALL))
         return OFFP_OK;
     offp_profile_free(profile);
     return OFFP_FAIL(OFFP_ERR_CORRUPT, "a rank's measurements are cut short, or memory is");
@@ -196,10 +236,7 @@ offp_status offp_profile_unpack(offp_reader *reader, offp_profile *profile)
 
 void offp_profile_free(offp_profile *profile)
 {
-    free(profile->cells.items);
-    free(profile->modules.items);
-    free(profile->regions.items);
-    free(profile->ranks.items);
-    free(profile->nodes.items);
+#define FREE_ALL(array) free(profile->array.items);
+    ARRAYS(FREE_ALL)
     *profile = (offp_profile){0};
 }

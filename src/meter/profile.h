@@ -1,5 +1,5 @@
-/* The ledgers of some ranks, boiled down so that they merge. Only `ranks` and `nodes` grow with the
- * job. Times are seconds. */
+/* The ledgers of some ranks, boiled down so that they merge. Only `ranks`, `nodes` and `devices`
+ * grow with the job. Times are seconds. */
 #ifndef OFFP_METER_PROFILE_H
 #define OFFP_METER_PROFILE_H
 
@@ -42,7 +42,7 @@ typedef struct {
     bool in_call; /* when the profile was taken; or else `place` is its last call */
     offp_place place;
     double for_seconds; /* in that call */
-    double elapsed, communicating, file, checkpoint, waiting;
+    double elapsed, communicating, file, checkpoint, waiting, driving;
     double overhead, without_core;
 } offp_profile_rank;
 
@@ -56,6 +56,36 @@ typedef struct {
     double active, most_active, storing; /* `most_active` is one rank's; the others are sums */
 } offp_slice;
 
+typedef struct {
+    uint64_t id;
+    char name[OFFP_DEVICE_NAME];
+    int32_t node, rank, ranks; /* the first rank that uses it, and how many do */
+    bool is_blurred;
+    double busy[OFFP_CURVES];
+} offp_profile_device;
+
+/* Where the share of the time in which a rank keeps a device busy changes. */
+typedef struct {
+    uint64_t device;
+    int32_t kind;
+    int64_t at;
+    double change;
+} offp_profile_edge;
+
+/* A device's work within a region. */
+typedef struct {
+    uint64_t device;
+    char region[OFFP_REGION_NAME];
+    double busy[OFFP_CURVES];
+} offp_profile_share;
+
+typedef struct {
+    char name[OFFP_OPERATION_NAME];
+    bool is_copy;
+    int64_t count;
+    double seconds, bytes;
+} offp_profile_operation;
+
 /* Zeros are a profile of no rank. */
 typedef struct {
     struct {
@@ -63,10 +93,16 @@ typedef struct {
         double slice_width; /* a power of two, so that any two timelines can be lined up */
         offp_slice slices[OFFP_SLICES_MAX];
         bool sites_overflowed, regions_overflowed;
+        int64_t lost_device_work;
+        char device_trouble[OFFP_TROUBLE_TEXT];
     } whole;
-    OFFP_ARRAY(offp_profile_cell) cells; /* these three are sorted */
+    OFFP_ARRAY(offp_profile_cell) cells; /* these five are sorted */
     OFFP_ARRAY(offp_profile_module) modules;
     OFFP_ARRAY(offp_profile_region) regions;
+    OFFP_ARRAY(offp_profile_operation) operations;
+    OFFP_ARRAY(offp_profile_share) shares; /* this and the next stay inside a node */
+    OFFP_ARRAY(offp_profile_edge) edges;
+    OFFP_ARRAY(offp_profile_device) devices;
     OFFP_ARRAY(offp_profile_rank) ranks;
     OFFP_ARRAY(offp_profile_node) nodes;
 } offp_profile;
@@ -92,5 +128,6 @@ void offp_profile_free(offp_profile *profile);
 
 int offp_place_compare(const offp_place *a, const offp_place *b);
 int offp_profile_cell_compare(const void *a, const void *b);
+int offp_profile_share_compare(const void *a, const void *b);
 
 #endif

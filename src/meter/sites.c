@@ -46,8 +46,8 @@ static module_search find_module(const void *address)
 
 bool offp_sites_is_binding(const void *address)
 {
-    static const char *const beginnings[] = {"libmpi.",    "libmpi_",   "libmpich",
-                                             "libmpifort", "libmpicxx", "liboffpath"};
+    static const char *const beginnings[] = {"libmpi.",   "libmpi_",    "libmpich", "libmpifort",
+                                             "libmpicxx", "liboffpath", "libOpenCL"};
     const char *path = find_module(address).path;
     for (size_t i = 0; path && i < OFFP_COUNT_OF(beginnings); i++)
         if (strncmp(offp_path_leaf(path), beginnings[i], strlen(beginnings[i])) == 0)

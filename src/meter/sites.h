@@ -46,7 +46,7 @@ offp_sites_find(const offp_ledger *ledger, offp_caller caller, const char *name)
 /* `caller` is a frame of this thread, or zeros for no place. `name` is a string constant. */
 int offp_sites_add(offp_ledger *ledger, offp_caller caller, const char *name, offp_call_kind kind);
 
-/* Whether the address lies in one of MPI's language bindings, or in Offpath. */
+/* Whether the address lies in one of MPI's language bindings, in OpenCL's loader, or in Offpath. */
 bool offp_sites_is_binding(const void *address);
 
 #endif

@@ -1,7 +1,7 @@
 /* From a ledger to the profile of one rank. */
 #include "base/error.h"
 #include "base/numbers.h"
-#include "meter/profile.h"
+#include "meter/device_profile.h"
 #include "meter/regions.h"
 
 #include <math.h>
@@ -196,7 +196,8 @@ offp_status offp_profile_take(const offp_ledger *ledger, double period, uint64_t
                               .elapsed = usage.elapsed,
                               .communicating = usage.communicating,
                               .file = usage.file,
-                              .checkpoint = usage.checkpoint};
+                              .checkpoint = usage.checkpoint,
+                              .driving = usage.driving};
     offp_profile_node node = {.ranks = 1, .threads = rank.threads, .cpus = ledger->cpus};
     COPY_TEXT(node.host, ledger->host);
     profile->whole.totals = offp_totals_of(&usage, ledger->rank);
@@ -204,7 +205,7 @@ offp_status offp_profile_take(const offp_ledger *ledger, double period, uint64_t
     take_timeline(&from, usage.elapsed);
 
     bool taken = take_modules(&from) && take_cells(&from) && take_open_calls(&from, &rank) &&
-                 take_regions(&from);
+                 take_regions(&from) && offp_profile_take_devices(ledger, period, now, profile);
     /* An OpenMP event costs half a call, and a region two. */
     double events = (double)ledger->team_events / 2;
     for (size_t i = 0; i < profile->cells.count; i++)

@@ -113,7 +113,7 @@ static void send_offer(matcher *self, offp_message *send)
 static offp_status check_length(const offp_message *receive)
 {
     const offp_link *link = &receive->link;
-    if (receive->context != OFFP_USER_CONTEXT && link->bytes != link->layout.bytes)
+    if (receive->context > OFFP_USER_CONTEXT && link->bytes != link->layout.bytes)
         return OFFP_FAIL(OFFP_ERR_MISMATCH,
                          "rank %d would send %" PRId64 " bytes where %" PRId64 " are expected",
                          link->peer, link->bytes, link->layout.bytes);

@@ -14,7 +14,8 @@ typedef enum {
     OFFP_MATCH_FAILED
 } offp_match_state;
 
-/* The context of the program's own sends and receives; each collective set-up has another. */
+/* The context of the program's own sends and receives; each collective set-up has a higher one, and
+ * each of the program's MPI communicators a lower one. */
 enum { OFFP_USER_CONTEXT = 0 };
 
 typedef struct offp_message {

@@ -256,8 +256,8 @@ static offp_status wait_here(offp_request *request)
                                         .limits = &request->comm->settings});
 }
 
-/* It yields late: a driver wakes all its idle threads for every command, and one that has not had the
- * core yet costs nothing to wake again. */
+/* It yields late: a driver wakes all its idle threads for every command, and one that has not had
+ * the core yet costs nothing to wake again. */
 bool offp_run_briefly(offp_request *request, double seconds)
 {
     static const double SPIN = 40e-6;

@@ -69,12 +69,12 @@ static offp_status merge_over_ranks(const offp_comm *comm, offp_totals *totals)
 static void fill(offp_metrics *metrics, const offp_totals *totals, int ranks)
 {
     double values[OFFP_METRICS];
-    offp_metrics_compute(totals, ranks, values);
+    offp_metrics_compute(totals, ranks, 0, values);
     *metrics = (offp_metrics){
         .size = metrics->size,
         .entries = totals->entries,
         .elapsed = totals->elapsed,
-        .useful = totals->active / ranks,
+        .useful = (totals->active - totals->driving) / ranks,
         .communicating = totals->communicating / ranks,
         .late_rank = totals->ranks > 0 ? (int)totals->most_active_rank : -1,
         .parallel_efficiency = values[OFFP_PARALLEL],
@@ -87,6 +87,7 @@ static void fill(offp_metrics *metrics, const offp_totals *totals, int ranks)
         .openmp_serialization_efficiency = values[OFFP_OPENMP_SERIALIZATION],
         .openmp_load_balance = values[OFFP_OPENMP_LOAD_BALANCE],
         .openmp_scheduling_efficiency = values[OFFP_OPENMP_SCHEDULING],
+        .offload_efficiency = values[OFFP_OFFLOAD],
     };
 }
 

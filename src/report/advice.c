@@ -34,6 +34,12 @@ static void advise(const findings *from, const char *kind, double seconds, const
         OFFP_REPORT_ADD(from->report, advice, (offp_advice_row){kind, finding, remedy, seconds});
 }
 
+/* Driving a device is a rank's work too, as far as the other ranks can tell. */
+static double work_of(const offp_rank_row *rank)
+{
+    return rank->useful + fmax(rank->device_runtime, 0);
+}
+
 static bool is_for_files(const offp_call_row *site)
 {
     return strncmp(site->call, "MPI_File_", strlen("MPI_File_")) == 0 ||
@@ -54,7 +60,9 @@ static double waiting_at(const offp_call_row *site)
 
 static double transfer_at(const offp_call_row *site)
 {
-    return is_for_files(site) || is_for_checkpoints(site) ? 0 : site->seconds - site->waiting;
+    return is_for_files(site) || is_for_checkpoints(site) || site->drives
+               ? 0
+               : site->seconds - site->waiting;
 }
 
 static double files_at(const offp_call_row *site)
@@ -69,7 +77,7 @@ static double checkpoints_at(const offp_call_row *site)
 
 static double time_at(const offp_call_row *site)
 {
-    return site->seconds;
+    return site->drives ? 0 : site->seconds;
 }
 
 static const offp_call_row *find_worst(const findings *from, double (*cost)(const offp_call_row *))
@@ -103,17 +111,18 @@ static const offp_rank_row *find_idler(const findings *from)
     double busy = 0;
     for (size_t i = 0; i < from->report->per_rank.count; i++) {
         const offp_rank_row *rank = &from->report->per_rank.items[i];
-        busy += rank->useful >= NEARLY * from->busiest->useful;
-        idlest = rank->useful < idlest->useful ? rank : idlest;
+        busy += work_of(rank) >= NEARLY * work_of(from->busiest);
+        idlest = work_of(rank) < work_of(idlest) ? rank : idlest;
     }
-    return busy > from->ranks / 2 && idlest->useful < from->busiest->useful / 2 ? idlest : NULL;
+    return busy > from->ranks / 2 && work_of(idlest) < work_of(from->busiest) / 2 ? idlest : NULL;
 }
 
 static void advise_on_balance(const findings *from)
 {
     offp_report *report = from->report;
     const double *metrics = from->run->metrics;
-    double mean = from->run->useful / from->ranks, stake = from->busiest->useful - mean;
+    double mean = from->profile->whole.totals.active / from->ranks,
+           stake = work_of(from->busiest) - mean;
     /* Waiting inside a collective file call is not told from the I/O. */
     const char *where =
         name_worst(from, from->run->waiting > stake * from->ranks / 2 ? waiting_at : time_at);
@@ -123,8 +132,8 @@ static void advise_on_balance(const findings *from)
                offp_report_text(report,
                                 "Load imbalance: rank %" PRId64
                                 " has %s of work, while most have about %s. Ranks wait%s.",
-                                idler->rank, offp_say_seconds(idler->useful).text,
-                                offp_say_seconds(from->busiest->useful).text, where),
+                                idler->rank, offp_say_seconds(work_of(idler)).text,
+                                offp_say_seconds(work_of(from->busiest)).text, where),
                "Give the idle ranks a share of the work.");
         return;
     }
@@ -135,7 +144,7 @@ static void advise_on_balance(const findings *from)
                "%s%s is late, with %s of work against a mean of %s. The others wait%s.",
                from->busiest->rank, report->nodes > 1 ? " on " : "",
                report->nodes > 1 ? from->busiest->host : "",
-               offp_say_seconds(from->busiest->useful).text, offp_say_seconds(mean).text, where),
+               offp_say_seconds(work_of(from->busiest)).text, offp_say_seconds(mean).text, where),
            metrics[OFFP_BETWEEN_NODES] < metrics[OFFP_IN_NODE]
                ? "Whole nodes differ: even out their work, or look for a slow node."
                : "Move work from that rank to the others.");
@@ -275,6 +284,7 @@ void offp_report_add_advice(const offp_profile *profile, offp_report *report)
     advise_on_transfer(&from);
     advise_on_checkpoints(&from);
     advise_on_threads(&from);
+    offp_report_add_device_advice(profile, report);
     if (report->advice.count > 0)
         qsort(report->advice.items, report->advice.count, sizeof(offp_advice_row), compare_stakes);
 }

@@ -11,7 +11,7 @@
 #include <time.h>
 
 static offp_region_row region_row(const char *name, const char *parent, const offp_totals *totals,
-                                  int ranks)
+                                  const offp_profile *profile)
 {
     offp_region_row row = {.name = name,
                            .parent = parent,
@@ -19,13 +19,15 @@ static offp_region_row region_row(const char *name, const char *parent, const of
                            .ranks = totals->ranks,
                            .late_rank = totals->ranks > 0 ? totals->most_active_rank : -1,
                            .elapsed = totals->elapsed,
-                           .useful = totals->active,
+                           .useful = totals->active - totals->driving,
+                           .device_runtime = totals->device_ranks > 0 ? totals->driving : NAN,
                            .communicating = totals->communicating,
                            .waiting = NAN,
                            .transfer = NAN,
                            .file_io = totals->file,
                            .checkpoint = totals->checkpoint};
-    offp_metrics_compute(totals, ranks, row.metrics);
+    offp_metrics_compute(totals, (int)profile->ranks.count, (int)profile->devices.count,
+                         row.metrics);
     return row;
 }
 
@@ -38,10 +40,9 @@ static int compare_order(const void *a, const void *b)
 
 static void add_regions(const offp_profile *profile, offp_report *report)
 {
-    int ranks = (int)profile->ranks.count;
     size_t count = profile->regions.count;
     OFFP_REPORT_ADD(report, regions,
-                    region_row(OFFP_GLOBAL_REGION, NULL, &profile->whole.totals, ranks));
+                    region_row(OFFP_GLOBAL_REGION, NULL, &profile->whole.totals, profile));
     offp_profile_region *regions = calloc(count + 1, sizeof *regions);
     report->short_of_memory |= !regions;
     if (regions && count > 0) {
@@ -52,7 +53,7 @@ static void add_regions(const offp_profile *profile, offp_report *report)
         const char *name = offp_report_text(report, "%s", regions[i].name);
         const char *parent = *regions[i].parent ? offp_report_text(report, "%s", regions[i].parent)
                                                 : OFFP_GLOBAL_REGION;
-        OFFP_REPORT_ADD(report, regions, region_row(name, parent, &regions[i].totals, ranks));
+        OFFP_REPORT_ADD(report, regions, region_row(name, parent, &regions[i].totals, profile));
     }
     free(regions);
     if (!report->short_of_memory)
@@ -125,8 +126,8 @@ static void add_ranks(const offp_profile *profile, offp_symbols *symbols, offp_r
 {
     offp_rank_row unknown = {
         .node = -1, .threads = -1, .status = -1, .state = "unknown", .in_call_for = NAN};
-    unknown.useful = unknown.waiting = unknown.transfer = unknown.file_io = unknown.checkpoint =
-        NAN;
+    unknown.useful = unknown.device_runtime = unknown.waiting = unknown.transfer = unknown.file_io =
+        unknown.checkpoint = NAN;
     for (; unknown.rank < report->ranks; unknown.rank++)
         OFFP_REPORT_ADD(report, per_rank, unknown);
     if (report->short_of_memory)
@@ -146,17 +147,19 @@ static void add_ranks(const offp_profile *profile, offp_symbols *symbols, offp_r
         /* A rank that ended before the others has waited for them since. */
         double messages = fmax(rank->communicating - rank->file - rank->checkpoint, 0);
         offp_rank_row *row = &report->per_rank.items[rank->rank];
-        *row = (offp_rank_row){.rank = rank->rank,
-                               .node = rank->node,
-                               .threads = rank->threads,
-                               .host = host,
-                               .useful = rank->elapsed - rank->communicating,
-                               .waiting = rank->waiting + (run->elapsed - rank->elapsed),
-                               .transfer = fmax(messages - rank->waiting, 0),
-                               .file_io = rank->file,
-                               .checkpoint = rank->checkpoint,
-                               .status = -1,
-                               .in_call_for = NAN};
+        *row =
+            (offp_rank_row){.rank = rank->rank,
+                            .node = rank->node,
+                            .threads = rank->threads,
+                            .host = host,
+                            .useful = fmax(rank->elapsed - rank->communicating - rank->driving, 0),
+                            .device_runtime = isnan(run->device_runtime) ? NAN : rank->driving,
+                            .waiting = rank->waiting + (run->elapsed - rank->elapsed),
+                            .transfer = fmax(messages - rank->waiting, 0),
+                            .file_io = rank->file,
+                            .checkpoint = rank->checkpoint,
+                            .status = -1,
+                            .in_call_for = NAN};
         if (!report->complete)
             add_standing(rank, name_place(&rank->place, symbols, &known, report), &first, row);
         run->waiting += row->waiting;
@@ -203,6 +206,7 @@ offp_status offp_report_build(const offp_briefing *job, const offp_profile *prof
     add_regions(profile, report);
     add_ranks(profile, symbols, report);
     add_timeline(profile, report);
+    offp_report_add_devices(profile, report);
     offp_report_add_calls(profile, symbols, report);
     offp_symbols_close(symbols);
     offp_report_add_warnings(job, profile, report);

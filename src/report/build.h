@@ -13,8 +13,10 @@ offp_status offp_report_build(const offp_briefing *job, const offp_profile *prof
 
 /* Its steps in other files. */
 void offp_report_add_calls(const offp_profile *profile, offp_symbols *symbols, offp_report *report);
+void offp_report_add_devices(const offp_profile *profile, offp_report *report);
 void offp_report_add_warnings(const offp_briefing *job, const offp_profile *profile,
                               offp_report *report);
 void offp_report_add_advice(const offp_profile *profile, offp_report *report);
+void offp_report_add_device_advice(const offp_profile *profile, offp_report *report);
 
 #endif

@@ -18,6 +18,7 @@ static void add_to(offp_call_row *into, const offp_call_row *from)
 {
     if (from->with_data > 0 && (into->with_data == 0 || from->least_bytes < into->least_bytes))
         into->least_bytes = from->least_bytes;
+    into->drives = from->drives;
     into->with_data += from->with_data;
     into->most_bytes = offp_max(into->most_bytes, from->most_bytes);
     into->count += from->count;
@@ -52,7 +53,8 @@ static size_t sum_cells(const offp_profile *profile, site sites[])
                                 .most_bytes = cell->most_bytes,
                                 .seconds = cell->seconds,
                                 .waiting = offp_waiting_in_cell(cell, cell),
-                                .bytes = cell->bytes});
+                                .bytes = cell->bytes,
+                                .drives = cell->kind == OFFP_CALL_DEVICE});
     }
     return count;
 }

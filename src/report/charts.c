@@ -7,10 +7,11 @@
 #include <math.h>
 
 /* Beyond this a bar would be thinner than three pixels, so ranks share one. */
-enum { MOST_BARS = 256, MOST_TICKS = 16, PARTS = 5 };
+enum { MOST_BARS = 256, MOST_TICKS = 16, PARTS = 6 };
 
-static const char *const part_names[PARTS] = {"useful", "waiting (estimate)", "transfer",
-                                              "file I/O", "checkpoints"};
+static const char *const part_names[PARTS] = {"useful",   "device runtime", "waiting (estimate)",
+                                              "transfer", "file I/O",       "checkpoints"};
+static const int part_colours[PARTS] = {0, 6, 1, 2, 3, 4};
 
 /* 1, 2 or 5 times a power of ten. */
 static double tick_step(double span, int most)
@@ -35,8 +36,8 @@ static bar make_bar(const offp_rank_row rows[], size_t count, double elapsed)
     for (const offp_rank_row *row = rows; row <= made.last; row++) {
         if (isnan(row->useful))
             continue;
-        double seconds[PARTS] = {row->useful, row->waiting, row->transfer, row->file_io,
-                                 row->checkpoint};
+        double seconds[PARTS] = {row->useful,   row->device_runtime, row->waiting,
+                                 row->transfer, row->file_io,        row->checkpoint};
         for (int part = 0; part < PARTS; part++)
             made.shares[part] += fmax(seconds[part], 0) / elapsed;
         known++;
@@ -77,7 +78,7 @@ static void put_bar(FILE *out, const bar *shown, double x, double width, double 
         if (bottom - top >= 0.05)
             fprintf(out,
                     "<rect class=\"c%d\" x=\"%.2f\" y=\"%.1f\" width=\"%.2f\" height=\"%.1f\"/>",
-                    part, x + gap, top, width - 2 * gap, bottom - top);
+                    part_colours[part], x + gap, top, width - 2 * gap, bottom - top);
     }
     const offp_rank_row *extremes[] = {shown->busiest, shown->idlest};
     for (int i = 0; i < 2 && shown->busiest && shown->first != shown->last; i++)
@@ -107,9 +108,11 @@ void offp_chart_ranks(FILE *out, const offp_report *report)
     if (count == 0 || run->elapsed <= 0)
         return;
     fputs("<h2>Each rank's time</h2>\n<p>", out);
+    bool occurs[PARTS] = {true, run->device_runtime > 0, true,
+                          true, run->file_io > 0,        run->checkpoint > 0};
     for (int part = 0; part < PARTS; part++)
-        if (part < 3 || (part == 3 ? run->file_io : run->checkpoint) > 0)
-            offp_plot_key(out, part, part_names[part]);
+        if (occurs[part])
+            offp_plot_key(out, part_colours[part], part_names[part]);
     if (group > 1)
         fprintf(out,
                 "</p><p class=\"soft\">A bar is the mean of %zu ranks; the dashes mark the "

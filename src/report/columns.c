@@ -21,12 +21,19 @@ const offp_column offp_report_columns[] = {
 
 #define ROW offp_region_row
 const offp_column offp_region_columns[] = {
-    COLUMN(parent, TEXT, NULL_IF_UNKNOWN),          COLUMN(elapsed, AMOUNT, REQUIRED),
-    COLUMN(entries, COUNT, NULL_IF_UNKNOWN),        COLUMN(ranks, COUNT, NULL_IF_UNKNOWN),
-    COLUMN(late_rank, COUNT, NULL_IF_UNKNOWN),      COLUMN(useful, AMOUNT, NULL_IF_UNKNOWN),
-    COLUMN(communicating, AMOUNT, NULL_IF_UNKNOWN), COLUMN(waiting, AMOUNT, NULL_IF_UNKNOWN),
-    COLUMN(transfer, AMOUNT, NULL_IF_UNKNOWN),      COLUMN(file_io, AMOUNT, NULL_IF_UNKNOWN),
-    COLUMN(checkpoint, AMOUNT, NULL_IF_UNKNOWN),    {0},
+    COLUMN(parent, TEXT, NULL_IF_UNKNOWN),
+    COLUMN(elapsed, AMOUNT, REQUIRED),
+    COLUMN(entries, COUNT, NULL_IF_UNKNOWN),
+    COLUMN(ranks, COUNT, NULL_IF_UNKNOWN),
+    COLUMN(late_rank, COUNT, NULL_IF_UNKNOWN),
+    COLUMN(useful, AMOUNT, NULL_IF_UNKNOWN),
+    COLUMN(communicating, AMOUNT, NULL_IF_UNKNOWN),
+    COLUMN(waiting, AMOUNT, NULL_IF_UNKNOWN),
+    COLUMN(transfer, AMOUNT, NULL_IF_UNKNOWN),
+    COLUMN(file_io, AMOUNT, NULL_IF_UNKNOWN),
+    COLUMN(checkpoint, AMOUNT, NULL_IF_UNKNOWN),
+    COLUMN(device_runtime, AMOUNT, NULL_IF_UNKNOWN),
+    {0},
 };
 #undef ROW
 
@@ -41,6 +48,7 @@ const offp_column offp_rank_columns[] = {
     COLUMN(transfer, AMOUNT, NULL_IF_UNKNOWN),
     COLUMN(file_io, AMOUNT, NULL_IF_UNKNOWN),
     COLUMN(checkpoint, AMOUNT, NULL_IF_UNKNOWN),
+    COLUMN(device_runtime, AMOUNT, ABSENT_IF_UNKNOWN),
     COLUMN(state, TEXT, ABSENT_IF_UNKNOWN),
     COLUMN(status, COUNT, ABSENT_IF_UNKNOWN),
     COLUMN(in_call, TEXT, ABSENT_IF_UNKNOWN),
@@ -67,6 +75,26 @@ const offp_column offp_call_columns[] = {
     COLUMN(least_bytes, COUNT, NULL_IF_UNKNOWN),
     COLUMN(most_bytes, COUNT, NULL_IF_UNKNOWN),
     {0},
+};
+#undef ROW
+
+#define ROW offp_device_row
+const offp_column offp_device_columns[] = {
+    COLUMN(name, TEXT, REQUIRED),
+    COLUMN(host, TEXT, NULL_IF_UNKNOWN),
+    COLUMN(rank, COUNT, NULL_IF_UNKNOWN),
+    COLUMN(ranks, COUNT, NULL_IF_UNKNOWN),
+    COLUMN(kernels, AMOUNT, REQUIRED),
+    COLUMN(copies, AMOUNT, REQUIRED),
+    {0},
+};
+#undef ROW
+
+#define ROW offp_operation_row
+const offp_column offp_operation_columns[] = {
+    COLUMN(name, TEXT, REQUIRED),           COLUMN(kind, TEXT, REQUIRED),
+    COLUMN(seconds, AMOUNT, REQUIRED),      COLUMN(count, COUNT, NULL_IF_UNKNOWN),
+    COLUMN(bytes, AMOUNT, NULL_IF_UNKNOWN), {0},
 };
 #undef ROW
 

@@ -8,7 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { ROWS_IN_SIGHT = 10, MOST_STANDINGS = 200 };
+enum { ROWS_IN_SIGHT = 10, MOST_STANDINGS = 200, MOST_DEVICES = 32 };
 
 static void put_words(FILE *out, const char *text)
 {
@@ -93,17 +93,20 @@ static void put_advice(FILE *out, const offp_report *report)
 
 static void put_regions(FILE *out, const offp_report *report)
 {
-    static const offp_metric shown[] = {OFFP_PARALLEL, OFFP_COMMUNICATION, OFFP_LOAD_BALANCE,
-                                        OFFP_OPENMP_PARALLEL};
-    bool threads = !isnan(report->regions.items[0].metrics[OFFP_OPENMP_PARALLEL]);
+    static const offp_metric shown[] = {OFFP_PARALLEL,     OFFP_COMMUNICATION,
+                                        OFFP_LOAD_BALANCE, OFFP_OPENMP_PARALLEL,
+                                        OFFP_OFFLOAD,      OFFP_DEVICE_PARALLEL};
+    const double *whole = report->regions.items[0].metrics;
     if (report->regions.count == 1)
         return;
     fprintf(out,
             "<h2>Regions</h2>\n<div class=\"scroll\"><table id=\"regions\"><tr><th "
             "class=\"left\">Region</th>"
             "<th>Elapsed</th><th>Entries</th><th>Ranks</th><th>Parallel</th><th>Communication</th>"
-            "<th>Load balance</th>%s<th>Late rank</th></tr>\n",
-            threads ? "<th>OpenMP</th>" : "");
+            "<th>Load balance</th>%s%s%s<th>Late rank</th></tr>\n",
+            isnan(whole[OFFP_OPENMP_PARALLEL]) ? "" : "<th>OpenMP</th>",
+            isnan(whole[OFFP_OFFLOAD]) ? "" : "<th>Offload</th>",
+            isnan(whole[OFFP_DEVICE_PARALLEL]) ? "" : "<th>Device</th>");
     for (size_t i = 0; i < report->regions.count; i++) {
         const offp_region_row *region = &report->regions.items[i];
         fprintf(out, "<tr><td class=\"words\" style=\"padding-left:%dpx\">",
@@ -112,8 +115,9 @@ static void put_regions(FILE *out, const offp_report *report)
         fprintf(out, "</td><td>%s</td><td>%s</td><td>%s</td>",
                 offp_say_seconds(region->elapsed).text, offp_say_count(region->entries).text,
                 offp_say_count(region->ranks).text);
-        for (size_t m = 0; m < OFFP_COUNT_OF(shown) - !threads; m++)
-            offp_page_share_cell(out, region->metrics[shown[m]]);
+        for (size_t m = 0; m < OFFP_COUNT_OF(shown); m++)
+            if (shown[m] <= OFFP_LOAD_BALANCE || !isnan(whole[shown[m]]))
+                offp_page_share_cell(out, region->metrics[shown[m]]);
         if (region->metrics[OFFP_LOAD_BALANCE] < 0.98 && region->late_rank >= 0)
             fprintf(out, "<td>%" PRId64 "</td></tr>\n", region->late_rank);
         else
@@ -167,6 +171,58 @@ static void put_calls(FILE *out, const offp_report *report, const offp_call_row 
     }
 }
 
+static void put_devices(FILE *out, const offp_report *report)
+{
+    size_t count = report->devices.count;
+    double elapsed = report->regions.items[0].elapsed;
+    if (count == 0 || elapsed <= 0)
+        return;
+    fputs("<h2>Devices</h2>\n<p class=\"soft\">Copies count only while no kernel runs.</p>\n"
+          "<div class=\"scroll\"><table id=\"devices\"><tr><th></th><th class=\"left\">Device</th>"
+          "<th class=\"left\">Host</th><th>First "
+          "rank</th><th>Ranks</th><th>Kernels</th><th>Copies</th></tr>\n",
+          out);
+    for (size_t i = 0; i < count && i < MOST_DEVICES; i++) {
+        const offp_device_row *device = &report->devices.items[i];
+        fprintf(out, "<tr><td>%zu</td>", i);
+        put_words(out, device->name);
+        put_words(out, device->host ? device->host : "-");
+        fprintf(out, "<td>%" PRId64 "</td><td>%s</td>", device->rank,
+                offp_say_count(device->ranks).text);
+        offp_page_share_cell(out, fmin(device->kernels / elapsed, 1));
+        fprintf(out, "<td>%s</td></tr>\n", offp_say_share(fmin(device->copies / elapsed, 1)).text);
+    }
+    fputs("</table></div>\n", out);
+    if (count > MOST_DEVICES)
+        fprintf(out, "<p class=\"soft\">and %zu more, which the JSON report lists</p>\n",
+                count - MOST_DEVICES);
+}
+
+static void put_device_work(FILE *out, const offp_report *report)
+{
+    if (report->device_work.count == 0)
+        return;
+    fputs(
+        "<h2>Costliest kernels and copies</h2>\n<p class=\"soft\">As shares of all devices' time. "
+        "Those that run side by side each count in full.</p>\n<div class=\"scroll\"><table "
+        "id=\"device-work\"><tr><th class=\"left\">Name</th><th "
+        "class=\"left\">Kind</th><th>Time</th>"
+        "<th>Mean time</th><th>Count</th><th>Mean size</th></tr>\n",
+        out);
+    for (size_t i = 0; i < report->device_work.count; i++) {
+        const offp_operation_row *work = &report->device_work.items[i];
+        fputs("<tr>", out);
+        put_words(out, work->name);
+        put_words(out, work->kind);
+        fprintf(out, "<td>%s</td><td>%s</td><td>%s</td><td>%s</td></tr>\n",
+                offp_say_share(offp_share_of_devices(report, work->seconds)).text,
+                offp_say_seconds(offp_mean_of(work, work->seconds)).text,
+                offp_say_count(work->count).text,
+                offp_say_bytes(offp_mean_of(work, work->bytes)).text);
+    }
+    fputs("</table></div>\n", out);
+}
+
 void offp_write_html(FILE *out, const offp_report *report)
 {
     offp_page_begin(out, offp_say_job(report).text);
@@ -175,6 +231,8 @@ void offp_write_html(FILE *out, const offp_report *report)
     put_advice(out, report);
     offp_chart_ranks(out, report);
     offp_chart_timeline(out, report);
+    put_devices(out, report);
+    put_device_work(out, report);
     put_regions(out, report);
     put_calls(out, report, report->sites.items, report->sites.count, true);
     put_calls(out, report, report->calls.items, report->calls.count, false);

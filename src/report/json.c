@@ -74,6 +74,16 @@ static void put_rows(FILE *out, const char *key, const offp_column *columns, con
     put_rows(out, #array, columns, report->array.items, report->array.count,                       \
              sizeof *report->array.items)
 
+static void put_tree(FILE *out, const char *key, const double metrics[], int first, int end)
+{
+    fprintf(out, ",\n   \"%s\": {", key);
+    for (int metric = first; metric < end; metric++) {
+        fprintf(out, "%s\n    \"%s\": ", metric > first ? "," : "", offp_metric_json_key(metric));
+        put_number(out, metrics[metric]);
+    }
+    putc('}', out);
+}
+
 void offp_write_json(FILE *out, const offp_report *report)
 {
     fprintf(out, "{\"format\": \"" OFFP_REPORT_FORMAT "%d\",\n \"complete\": %s,\n ",
@@ -86,12 +96,12 @@ void offp_write_json(FILE *out, const offp_report *report)
         offp_put_json(out, region->name);
         fputs(": {\n   ", out);
         put_members(out, offp_region_columns, region, ",\n   ");
-        fputs(",\n   \"host\": {", out);
-        for (int metric = 0; metric < OFFP_METRICS; metric++) {
-            fprintf(out, "%s\n    \"%s\": ", metric ? "," : "", offp_metric_names[metric].key);
-            put_number(out, region->metrics[metric]);
-        }
-        fputs("},\n   \"device\": null}", out);
+        put_tree(out, "host", region->metrics, 0, OFFP_DEVICE_PARALLEL);
+        if (isnan(region->metrics[OFFP_DEVICE_PARALLEL]))
+            fputs(",\n   \"device\": null", out);
+        else
+            put_tree(out, "device", region->metrics, OFFP_DEVICE_PARALLEL, OFFP_METRICS);
+        putc('}', out);
     }
     putc('}', out);
     PUT_ROWS(advice, offp_advice_columns);
@@ -103,6 +113,8 @@ void offp_write_json(FILE *out, const offp_report *report)
     putc(']', out);
     PUT_ROWS(calls, offp_call_columns);
     PUT_ROWS(sites, offp_call_columns);
+    PUT_ROWS(devices, offp_device_columns);
+    PUT_ROWS(device_work, offp_operation_columns);
     PUT_ROWS(timeline, offp_slice_columns);
     PUT_ROWS(per_rank, offp_rank_columns);
     fputs("}\n", out);
@@ -139,9 +151,9 @@ void offp_write_talp(FILE *out, const offp_report *report)
     fprintf(out,
             ",\n \"complete\": %s,\n \"resources\": {\"numCpus\": %" PRId64
             ", \"numNodes\": %" PRId64 ", \"numMpiRanks\": %" PRId64
-            ", \"numGpus\": 0},\n \"Application\": {",
+            ", \"numGpus\": %zu},\n \"Application\": {",
             report->complete ? "true" : "false", cpus, report->nodes > 0 ? report->nodes : 1,
-            report->ranks);
+            report->ranks, report->devices.count);
     for (size_t i = 0; i < report->regions.count; i++) {
         fputs(i ? ",\n  " : "\n  ", out);
         offp_put_json(out, i ? report->regions.items[i].name : "Global");

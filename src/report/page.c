@@ -30,6 +30,7 @@ static const char style[] =
     ".key i{display:inline-block;width:12px;height:12px;margin-right:5px;vertical-align:-1px}"
     ".c0{fill:#0072b2;background:#0072b2}.c1{fill:#e69f00;background:#e69f00}"
     ".c2{fill:#56b4e9;background:#56b4e9}.c3{fill:#cc79a7;background:#cc79a7}"
+    ".c6{fill:#999;background:#999}"
     ".c4{fill:#009e73;background:#009e73}.c5{fill:var(--ink);background:var(--ink)}"
     ".s0{stroke:#0072b2}.s1{stroke:#e69f00}.s2{stroke:#56b4e9}.s3{stroke:#cc79a7}"
     ".s4{stroke:#009e73}.s5{stroke:var(--ink)}"

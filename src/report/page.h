@@ -27,7 +27,7 @@ enum {
     OFFP_PLOT_BOTTOM = OFFP_PLOT_TOP + OFFP_PLOT_HEIGHT
 };
 
-/* An entry of the legend; the colours are 0 to 5. */
+/* An entry of the legend; the colours are 0 to 6. */
 void offp_plot_key(FILE *out, int colour, const char *name);
 
 /* Opens an SVG with a grid from 0 to the share `top`. */

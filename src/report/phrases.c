@@ -113,6 +113,17 @@ offp_phrase offp_say_job(const offp_report *report)
     return said;
 }
 
+double offp_share_of_devices(const offp_report *report, double seconds)
+{
+    double all = report->regions.items[0].elapsed * (double)report->devices.count;
+    return all > 0 ? fmin(seconds / all, 1) : NAN;
+}
+
+double offp_mean_of(const offp_operation_row *work, double amount)
+{
+    return work->count > 0 ? amount / (double)work->count : NAN;
+}
+
 double offp_share_of_run(const offp_report *report, double seconds)
 {
     double all = (double)report->ranks * report->regions.items[0].elapsed;

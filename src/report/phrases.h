@@ -36,6 +36,10 @@ offp_phrase offp_say_job(const offp_report *report);
 /* The share of all ranks' time. */
 double offp_share_of_run(const offp_report *report, double seconds);
 
+/* Likewise of all devices' time; and an amount for each of a row's kernels or copies. */
+double offp_share_of_devices(const offp_report *report, double seconds);
+double offp_mean_of(const offp_operation_row *work, double amount);
+
 /* Ranks of an incomplete report that stood at the same place. */
 typedef struct {
     offp_phrase ranks; /* "ranks 0, 2-7" */

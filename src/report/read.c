@@ -105,10 +105,15 @@ static offp_status read_region(reader *in, const char *name, const json_t *objec
     const json_t *host = json_object_get(object, "host");
     if (!json_is_object(host))
         return damaged(in, "host", host ? "is not an object" : "is missing");
-    snprintf(in->where, sizeof in->where, "regions.%.255s.host", name);
+    const json_t *device = json_object_get(object, "device");
+    if (device && !json_is_null(device) && !json_is_object(device))
+        return damaged(in, "device", "is not an object");
     for (int metric = 0; metric < OFFP_METRICS; metric++) {
-        offp_column column = {.key = offp_metric_names[metric].key, .type = OFFP_COLUMN_SHARE};
-        OFFP_TRY(read_value(in, &column, host, &region.metrics[metric]));
+        bool of_host = metric < OFFP_DEVICE_PARALLEL;
+        offp_column column = {.key = offp_metric_json_key(metric), .type = OFFP_COLUMN_SHARE};
+        snprintf(in->where, sizeof in->where, "regions.%.255s.%s", name,
+                 of_host ? "host" : "device");
+        OFFP_TRY(read_value(in, &column, of_host ? host : device, &region.metrics[metric]));
     }
     OFFP_REPORT_ADD(in->report, regions, region);
     return OFFP_OK;
@@ -165,6 +170,8 @@ static offp_status read_report(reader *in, const json_t *root)
     OFFP_TRY(READ_ROWS(per_rank, offp_rank_columns));
     OFFP_TRY(READ_ROWS(calls, offp_call_columns));
     OFFP_TRY(READ_ROWS(sites, offp_call_columns));
+    OFFP_TRY(READ_ROWS(devices, offp_device_columns));
+    OFFP_TRY(READ_ROWS(device_work, offp_operation_columns));
     OFFP_TRY(READ_ROWS(timeline, offp_slice_columns));
     OFFP_TRY(READ_ROWS(advice, offp_advice_columns));
 

@@ -33,7 +33,23 @@ const offp_metric_name offp_metric_names[OFFP_METRICS] = {
                                   "lowered by threads that wait for others", 2},
     [OFFP_OPENMP_SCHEDULING] = {"openmp_scheduling_efficiency", "ompSchedulingEfficiency",
                                 "Scheduling", "lowered by time that every thread loses", 2},
+    [OFFP_DEVICE_PARALLEL] = {"device_parallel_efficiency", "gpuParallelEfficiency",
+                              "Device parallel efficiency",
+                              "the share of the devices' time in kernels", 0},
+    [OFFP_DEVICE_LOAD_BALANCE] = {"device_load_balance", "gpuLoadBalance", "Load balance",
+                                  "the mean device's kernels to the busiest one's", 1},
+    [OFFP_DEVICE_COMMUNICATION] = {"device_communication_efficiency", "gpuCommunicationEfficiency",
+                                   "Communication efficiency",
+                                   "lowered by copies that no kernel hides", 1},
+    [OFFP_DEVICE_ORCHESTRATION] = {"device_orchestration_efficiency", "gpuOrchestrationEfficiency",
+                                   "Orchestration efficiency",
+                                   "lowered by time in which it has no work", 1},
 };
+
+const char *offp_metric_json_key(int metric)
+{
+    return offp_metric_names[metric].key + (metric >= OFFP_DEVICE_PARALLEL ? strlen("device_") : 0);
+}
 
 const char *offp_report_text(offp_report *report, const char *format, ...)
 {
@@ -124,6 +140,8 @@ void offp_report_free(offp_report *report)
     free(report->per_rank.items);
     free(report->calls.items);
     free(report->sites.items);
+    free(report->devices.items);
+    free(report->device_work.items);
     free(report->timeline.items);
     free(report->advice.items);
     free(report->warnings.items);

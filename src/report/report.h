@@ -12,7 +12,7 @@ enum { OFFP_REPORT_VERSION = 1 };
 typedef struct {
     const char *name, *parent;
     int64_t entries, ranks, late_rank;
-    double elapsed, useful, communicating;
+    double elapsed, useful, device_runtime, communicating;
     double waiting, transfer, file_io, checkpoint; /* parts of `communicating` */
     double metrics[OFFP_METRICS];
 } offp_region_row;
@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     int64_t rank, node, threads;
     const char *host;
-    double useful, waiting, transfer, file_io, checkpoint;
+    double useful, device_runtime, waiting, transfer, file_io, checkpoint;
     /* In an incomplete report: "running", "aborted", "exited", "terminated", "died" or "unknown";
      * the call that it was in or else its last; and where that was made. */
     const char *state, *in_call, *after_call, *site;
@@ -35,7 +35,21 @@ typedef struct {
     int64_t count;
     int64_t with_data, least_bytes, most_bytes; /* the calls that moved any, and how much */
     double seconds, waiting, bytes;
+    bool drives; /* it is a device runtime's; not saved */
 } offp_call_row;
+
+typedef struct {
+    const char *name, *host;
+    int64_t rank, ranks;    /* the first that uses it, and how many do */
+    double kernels, copies; /* the latter while no kernel runs */
+} offp_device_row;
+
+/* The kernels of one name, or the copies of one kind. */
+typedef struct {
+    const char *name, *kind;
+    int64_t count;
+    double seconds, bytes;
+} offp_operation_row;
 
 typedef struct {
     double begin, end;
@@ -55,6 +69,8 @@ typedef struct {
     OFFP_ARRAY(offp_region_row) regions; /* the whole run, then each region before its children */
     OFFP_ARRAY(offp_rank_row) per_rank;
     OFFP_ARRAY(offp_call_row) calls, sites; /* costliest first */
+    OFFP_ARRAY(offp_device_row) devices;
+    OFFP_ARRAY(offp_operation_row) device_work; /* costliest first */
     OFFP_ARRAY(offp_slice_row) timeline;
     OFFP_ARRAY(offp_advice_row) advice; /* weightiest first */
     OFFP_ARRAY(const char *) warnings;
@@ -87,5 +103,8 @@ typedef struct {
 } offp_metric_name;
 
 extern const offp_metric_name offp_metric_names[OFFP_METRICS];
+
+/* In JSON each tree is an object of its own, so its keys need no prefix. */
+const char *offp_metric_json_key(int metric);
 
 #endif

@@ -80,6 +80,12 @@ static const char *readable_name(offp_report *report, const char *symbol)
     return name;
 }
 
+const char *offp_symbols_demangle(offp_report *report, const char *symbol)
+{
+    return strncmp(symbol, "_Z", 2) == 0 ? readable_name(report, symbol)
+                                         : offp_report_text(report, "%s", symbol);
+}
+
 /* The innermost, which may have been inlined, so that it goes with the line. */
 static const char *function_in(offp_report *report, Dwarf_Die *unit, Dwarf_Addr address)
 {

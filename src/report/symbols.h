@@ -13,6 +13,9 @@ offp_symbols *offp_symbols_open(const offp_profile *profile, offp_report *report
 /* Sets the row's call, and what can be found of its function, file, line, module and offset. */
 void offp_symbols_describe(offp_symbols *symbols, const offp_place *place, offp_call_row *row);
 
+/* A C++ name without its parameters; any other as it is. */
+const char *offp_symbols_demangle(offp_report *report, const char *symbol);
+
 void offp_symbols_close(offp_symbols *symbols);
 
 #endif

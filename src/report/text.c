@@ -14,6 +14,7 @@ enum {
     BAR = 20,
     SPARK = 60,
     MOST_SITES = 4,
+    MOST_DEVICE_WORK = 3,
     MOST_REGIONS = 5,
     MOST_ADVICE = 3,
     MOST_STANDINGS = 8,
@@ -174,6 +175,23 @@ static void put_sites(FILE *out, const offp_report *report)
     }
 }
 
+static void put_device_work(FILE *out, const offp_report *report)
+{
+    for (size_t i = 0; i < report->device_work.count && i < MOST_DEVICE_WORK; i++) {
+        const offp_operation_row *work = &report->device_work.items[i];
+        if (i == 0)
+            fprintf(out, "\n  Time    Mean  Count     Size  Costliest kernels and copies, on %s\n",
+                    offp_say_many((int64_t)report->devices.count, "device").text);
+        int used = fprintf(out, "%6s %7s %6s %8s  ",
+                           offp_say_share(offp_share_of_devices(report, work->seconds)).text,
+                           offp_say_seconds(offp_mean_of(work, work->seconds)).text,
+                           offp_say_count(work->count).text,
+                           offp_say_bytes(offp_mean_of(work, work->bytes)).text);
+        offp_put_plain(out, work->name, (int)offp_max(WIDTH - used, 10));
+        putc('\n', out);
+    }
+}
+
 static void put_regions(FILE *out, const offp_report *report)
 {
     const offp_region_row *regions = report->regions.items;
@@ -228,6 +246,7 @@ void offp_write_text(FILE *out, const offp_report *report)
     put_losses(out, report);
     put_timeline(out, report, glyph);
     put_sites(out, report);
+    put_device_work(out, report);
     put_regions(out, report);
     put_advice(out, report);
 }

@@ -56,6 +56,27 @@ static void warn_of_contention(const offp_profile *profile, offp_report *report)
     OFFP_REPORT_ADD(report, warnings, warning);
 }
 
+static void warn_of_devices(const offp_profile *profile, offp_report *report)
+{
+    const char *warnings[3] = {NULL};
+    if (*profile->whole.device_trouble)
+        warnings[0] = offp_report_text(report, "%s.", profile->whole.device_trouble);
+    if (profile->whole.lost_device_work > 0)
+        warnings[1] =
+            offp_report_text(report,
+                             "The runtime dropped or did not time %s of kernels and copies, so the "
+                             "devices seem idler than they were.",
+                             offp_say_many(profile->whole.lost_device_work, "record").text);
+    for (size_t i = 0; i < profile->devices.count; i++)
+        if (profile->devices.items[i].is_blurred && profile->devices.items[i].ranks > 1)
+            warnings[2] =
+                "Ranks share a device, with too many kernels to keep each one's time. Their "
+                "older ones are taken to have run in turns.";
+    for (int i = 0; i < 3; i++)
+        if (warnings[i])
+            OFFP_REPORT_ADD(report, warnings, warnings[i]);
+}
+
 void offp_report_add_warnings(const offp_briefing *job, const offp_profile *profile,
                               offp_report *report)
 {
@@ -77,5 +98,6 @@ void offp_report_add_warnings(const offp_briefing *job, const offp_profile *prof
     if (profile->whole.regions_overflowed)
         OFFP_REPORT_ADD(report, warnings,
                         "A rank reached the limit of 1024 regions; later ones are missing.");
+    warn_of_devices(profile, report);
     warn_of_contention(profile, report);
 }

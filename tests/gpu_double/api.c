@@ -337,6 +337,12 @@ static int cuda_error_name(int code, const char **name)
     return *name ? 0 : DOUBLE_INVALID_VALUE;
 }
 
+static int device_uuid(void *uuid, int device)
+{
+    memset(uuid, 1 + device, 16);
+    return 0;
+}
+
 static int stream_context(void *stream, void **context)
 {
     return (*context = double_stream_context(stream)) ? 0 : DOUBLE_INVALID_VALUE;

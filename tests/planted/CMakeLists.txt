@@ -12,6 +12,24 @@ find_package(OpenMP REQUIRED COMPONENTS C)
 add_executable(planted-threads threads.c)
 target_link_libraries(planted-threads PRIVATE MPI::MPI_C OpenMP::OpenMP_C)
 
+add_executable(planted-cuda cuda_records.c)
+target_link_libraries(planted-cuda PRIVATE offpath double-cuda double-cupti)
+add_executable(planted-gpu-aware gpu_aware.c)
+target_link_libraries(planted-gpu-aware PRIVATE MPI::MPI_C double-cuda)
+set_target_properties(planted-gpu-aware PROPERTIES ENABLE_EXPORTS ON INSTALL_RPATH ${doubles})
+foreach(name cuda gpu-aware)
+  target_include_directories(planted-${name} PRIVATE .. ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+endforeach()
+
+find_library(OFFPATH_OPENCL_LOADER NAMES OpenCL libOpenCL.so.1 REQUIRED)
+add_executable(planted-opencl opencl.c)
+target_link_libraries(planted-opencl PRIVATE MPI::MPI_C offpath-opencl-headers ${OFFPATH_OPENCL_LOADER})
+
+# Only for the compiler's warnings and the linter.
+add_library(planted-openacc OBJECT openacc.c)
+target_compile_options(planted-openacc PRIVATE -Wno-unknown-pragmas)
+target_link_libraries(planted-openacc PRIVATE MPI::MPI_C)
+
 foreach(name virtual_time other_tool)
   add_library(${name} SHARED ${name}.c)
   target_link_libraries(${name} PRIVATE MPI::MPI_C ${CMAKE_DL_LIBS})

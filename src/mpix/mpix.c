@@ -1,0 +1,96 @@
+#include "mpix/mpix.h"
+
+#include <stdlib.h>
+
+static offp_comm *world;
+static offp_error failure;
+
+static void start(void)
+{
+    offp_error_keep(&failure, offp_comm_create(MPI_COMM_WORLD, &world));
+}
+
+static int release(offp_persistent *description)
+{
+    offp_matched *matched = description->matched;
+    offp_progress_remove(&matched->source);
+    if (matched->outcome) {
+        offp_progress_add(&matched->source);
+        return offp_mpix_result(
+            OFFP_FAIL(OFFP_ERR_STATE, "the request is being matched; wait for MPIX_Imatch's first"),
+            "MPI_Request_free");
+    }
+    offp_status status = offp_request_free(matched->request);
+    if (status == OFFP_OK) {
+        free(matched);
+        description->matched = NULL;
+    }
+    return offp_mpix_result(status, "MPI_Request_free");
+}
+
+void offp_mpix_enable(void)
+{
+    static const offp_mpix_client client = {start, release};
+    if (&OFFP_MPIX_HOOKS)
+        OFFP_MPIX_HOOKS.enable(&client);
+}
+
+offp_status offp_mpix_world(offp_comm **comm)
+{
+    *comm = world;
+    if (!&OFFP_MPIX_HOOKS)
+        return OFFP_FAIL(
+            OFFP_ERR_UNSUPPORTED,
+            "it needs the interception library; link with pkg-config's offpath-mpi, or "
+            "start the program with `offpath run --`");
+    OFFP_TRY(offp_error_raise(&failure));
+    if (!world)
+        return OFFP_FAIL(OFFP_ERR_STATE,
+                         "MPI_Init came before the code that includes <offpath/mpix.h> "
+                         "was loaded, or has not come yet");
+    return OFFP_OK;
+}
+
+offp_status offp_mpix_find(const MPI_Request requests[], int index, offp_persistent **found)
+{
+    offp_comm *comm;
+    OFFP_TRY(offp_mpix_world(&comm));
+    if (!requests)
+        return OFFP_FAIL(OFFP_ERR_ARG, "the place of the requests is NULL");
+    if (!(*found = OFFP_MPIX_HOOKS.find(requests[index])))
+        return OFFP_FAIL(OFFP_ERR_STATE,
+                         "request %d is not from MPI_Send_init, MPI_Rsend_init or MPI_Recv_init",
+                         index);
+    return OFFP_OK;
+}
+
+int offp_mpix_class_of(offp_status status)
+{
+    switch (status) {
+    case OFFP_OK:
+        return MPI_SUCCESS;
+    case OFFP_ERR_ARG:
+        return MPI_ERR_ARG;
+    case OFFP_ERR_STATE:
+        return MPI_ERR_REQUEST;
+    case OFFP_ERR_MISMATCH:
+        return MPI_ERR_TRUNCATE;
+    case OFFP_ERR_NOMEM:
+        return MPI_ERR_NO_MEM;
+    default:
+        return MPI_ERR_OTHER;
+    }
+}
+
+int offp_mpix_result(offp_status status, const char *call)
+{
+    if (status == OFFP_OK)
+        return MPI_SUCCESS;
+    int started, ended;
+    offp_warn("%s failed: %s", call, offp_last_cause());
+    MPI_Initialized(&started);
+    MPI_Finalized(&ended);
+    if (started && !ended)
+        MPI_Comm_call_errhandler(MPI_COMM_WORLD, offp_mpix_class_of(status));
+    return offp_mpix_class_of(status);
+}
