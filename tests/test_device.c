@@ -72,7 +72,7 @@ TEST(an_indexed_type_costs_no_copy_for_each_element)
 {
     counts_so_far();
     double_counts paired = send_indexed();
-    CHECK(paired.host_copies == 0 && paired.launches == 4);
+    CHECK(paired.host_copies == 0 && paired.launches == 6); /* each side: start, move, finish */
 
     if (world.rank == 0)
         setenv("TEST_GPU_NO_PEERS", "1", 1);
