@@ -91,6 +91,12 @@ foreach(name ckpt_command crashes devices heat killed project report run)
   offpath_test(${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py -v)
 endforeach()
 
+if(OFFPATH_TEST_GPU STREQUAL cuda)
+  list(APPEND test_environment TEST_REAL_GPU=1)
+  offpath_test(heat-gpu ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_devices.py -v Heat Vendors)
+  set_tests_properties(heat-gpu PROPERTIES LABELS gpu)
+endif()
+
 # Two tests run at a time, but not beside one that is held to a real clock.
 set_tests_properties(devices meter-1 run PROPERTIES RUN_SERIAL ON)
 # These take long and depend little on the MPI or the sanitizers.

@@ -1,4 +1,5 @@
 # The suite again on each device: OpenCL as it is and made modest, and CUDA and HIP on their doubles.
+set(OFFPATH_TEST_GPU "" CACHE STRING "cuda or hip: use the real driver, in the tests labelled gpu")
 set(doubles ${CMAKE_CURRENT_BINARY_DIR}/doubles)
 
 function(offpath_double name version)
@@ -38,6 +39,10 @@ set(on_cuda TEST_DEVICE=cuda TEST_GPU_SERIAL=1 LD_LIBRARY_PATH=${doubles})
 set(on_cuda-old ${on_cuda} TEST_GPU_NO_COUNTERS=1)
 set(on_hip TEST_DEVICE=hip LD_LIBRARY_PATH=${doubles})
 
+if(OFFPATH_TEST_GPU)
+  set(on_${OFFPATH_TEST_GPU} TEST_DEVICE=${OFFPATH_TEST_GPU})
+endif()
+
 # Runs test-<name> on each device that follows, with the arguments in `how`.
 function(offpath_device_test name ranks how)
   foreach(device ${ARGN})
@@ -45,6 +50,9 @@ function(offpath_device_test name ranks how)
     offpath_test(${name}-${ranks}-${device} ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${ranks}
                  $<TARGET_FILE:test-${name}> ${how})
     set_tests_properties(${name}-${ranks}-${device} PROPERTIES LABELS device)
+    if(device STREQUAL OFFPATH_TEST_GPU)
+      set_tests_properties(${name}-${ranks}-${device} PROPERTIES LABELS gpu)
+    endif()
     list(REMOVE_ITEM test_environment ${on_${device}})
   endforeach()
 endfunction()

@@ -157,6 +157,7 @@ class Heat(TreeCase):
         kernels = {w["name"]: w["count"] for w in report["device_work"] if w["kind"] == "kernel"}
         self.assertEqual(kernels, {"heat_boundary": 100, "heat_interior": 100})
         self.assertIn("Device parallel efficiency", self.job.stderr)
+        self.assertNotIn("nqueue the communication", self.job.stderr)
 
 
 class Absence(Case):
@@ -174,6 +175,12 @@ class Absence(Case):
         ):
             result = run(LAUNCHER, "-n", 2, HEAT, "--device", name, env=env)
             self.assertEqual((result.returncode, result.stderr.count(text)), (1, 1), result.stderr)
+
+    @unittest.skipIf(SANITIZED, "a sanitized double does not load into Python")
+    def test_a_double_is_never_taken_for_a_gpu(self):
+        result = run(SOURCE / "dev", "gpu", env=ON_DOUBLE)
+        self.assertEqual((result.returncode, result.stdout), (1, ""))
+        self.assertRegex(result.stderr, "There is no GPU here.*\n  libcuda.so.1 is a test double")
 
     def test_an_mpi_that_takes_device_pointers_gets_them(self):
         program = BUILD / "bin" / "planted-gpu-aware"

@@ -12,7 +12,8 @@
 #define OFFP_OPENCL_FUNCTIONS(X)                                                                   \
     X(GetPlatformIDs)                                                                              \
     X(GetDeviceIDs)                                                                                \
-    X(GetDeviceInfo) X(CreateContext) X(RetainContext) X(ReleaseContext) X(CreateCommandQueue)     \
+    X(GetDeviceInfo)                                                                               \
+    X(CreateContext) X(RetainContext) X(ReleaseContext) X(CreateCommandQueue)                      \
         X(RetainCommandQueue) X(ReleaseCommandQueue) X(GetCommandQueueInfo) X(CreateBuffer)        \
             X(RetainMemObject) X(ReleaseMemObject) X(GetMemObjectInfo) X(CreateProgramWithSource)  \
                 X(BuildProgram) X(GetProgramBuildInfo) X(ReleaseProgram) X(CreateKernel)           \

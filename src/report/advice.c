@@ -205,8 +205,10 @@ static void advise_on_transfer(const findings *from)
                             name_worst(from, transfer_at)),
            is_latency ? "These calls are small, so their number counts: combine them, or set them "
                         "up once (offp_allreduce_init, offp_match)."
-                      : "Send less, or overlap it with work: a queue on the thread device moves "
-                        "data meanwhile.");
+           : from->report->devices.count > 0
+               ? "Send less, or overlap it with a kernel."
+               : "Send less, or overlap it with work: a queue on the thread device moves "
+                 "data meanwhile.");
 }
 
 /* One rank's I/O holds up all; but what the busiest does not feel is off the critical path. Returns

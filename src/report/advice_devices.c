@@ -22,6 +22,14 @@ static const char *name_costliest_site(offp_report *report, bool of_runtime)
     return "";
 }
 
+static bool enqueues_already(const offp_report *report)
+{
+    for (size_t i = 0; i < report->calls.count; i++)
+        if (strcmp(report->calls.items[i].call, "offp_queue_wait") == 0)
+            return true;
+    return false;
+}
+
 static const char *name_device(offp_report *report, const offp_device_row *device)
 {
     return offp_report_text(report, "device %td (rank %" PRId64 "%s%s)",
@@ -40,8 +48,10 @@ static void advise_on_offload(const offp_totals *totals, double ranks, offp_repo
         offp_report_text(report, "%s host spends %s of its working time in the device's runtime%s.",
                          efficiency < URGENT_OFFLOAD ? "Urgent: the" : "The",
                          offp_say_share(1 - efficiency).text, name_costliest_site(report, true)),
-        "Use asynchronous streams, give the host work meanwhile, and enqueue the communication "
-        "(offp_enqueue_start), so that it need not wait for each kernel.",
+        enqueues_already(report)
+            ? "Wait less often, or give the host work of its own meanwhile."
+            : "Use asynchronous streams, give the host work meanwhile, and enqueue the "
+              "communication (offp_enqueue_start), so that it need not wait for each kernel.",
         fmax(fmin(totals->driving / ranks, totals->elapsed - totals->most_busy), 0)};
     OFFP_REPORT_ADD(report, advice, row);
 }
@@ -78,8 +88,7 @@ static void advise_on_copies(const offp_totals *totals, offp_report *report)
                          offp_say_seconds(seconds).text, worst ? "; the costliest are " : "",
                          worst ? worst : ""),
         "Keep data on the device, give MPI device pointers, or overlap copies with kernels in "
-        "another "
-        "stream.",
+        "another stream.",
         seconds};
     OFFP_REPORT_ADD(report, advice, row);
 }
@@ -106,10 +115,12 @@ static void advise_on_orchestration(const offp_totals *totals, double ranks, off
             "mostly %s.",
             offp_say_seconds(seconds).text, filler),
         is_driving ? "Launch fewer and larger kernels, and wait for them less often."
-        : communicating > computing
-            ? "Enqueue the communication (offp_enqueue_start), with a kernel between start and "
-              "wait."
-            : "Move that work to the device, or enqueue the next kernels before it.",
+        : communicating <= computing
+            ? "Move that work to the device, or enqueue the next kernels before it."
+        : enqueues_already(report)
+            ? "Give each device more work between a start and its wait, or send less."
+            : "Enqueue the communication (offp_enqueue_start), with a kernel between start and "
+              "wait.",
         seconds};
     OFFP_REPORT_ADD(report, advice, row);
 }

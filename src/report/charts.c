@@ -173,7 +173,8 @@ void offp_chart_timeline(FILE *out, const offp_report *report)
     if (end < 1e-9)
         return;
     fputs("<h2>Efficiency over time</h2>\n<p>", out);
-    offp_plot_key(out, 0, "useful");
+    offp_plot_key(out, 0,
+                  report->devices.count > 0 ? "useful, or in the device's runtime" : "useful");
     offp_plot_key(out, 1, "lost to imbalance");
     offp_plot_key(out, 2, "lost to communication");
     if (run->file_io > 0 || run->checkpoint > 0)
