@@ -116,7 +116,11 @@ class Installed(Case):
         for source, promised in programs:
             Path("program.c").write_text(source)
             for ranks, check, flags in ((1, "off", plain), (3, "on", measured)):
-                self.output_of("cc", "-Wall", "-Werror", "program.c", *flags, "-o", "program")
+                flags = measured if "mpix.h" in source else flags
+                opencl = ["-l:libOpenCL.so.1"] if "CL/cl.h" in source else []
+                self.output_of(
+                    "cc", "-Wall", "-Werror", "program.c", *flags, *opencl, "-o", "program"
+                )
                 settings = {"OFFPATH_CHECK": check, "OFFPATH_TIER": "tier"}
                 result = run(LAUNCHER, "-n", ranks, "./program", env=settings)
                 self.assertEqual((result.returncode, result.stdout), (0, promised + "\n"))

@@ -6,14 +6,13 @@
 
 enum { GROUP_ON_A_GPU = 64 };
 
+/* clang-format off */
 #define FUNCTIONS(X)                                                                               \
-    X(GetCommandQueueInfo)                                                                         \
-    X(GetDeviceInfo)                                                                               \
-    X(CreateProgramWithSource)                                                                     \
-    X(BuildProgram) X(ReleaseProgram) X(CreateKernel) X(ReleaseKernel) X(SetKernelArg)             \
-        X(SetKernelArgSVMPointer) X(EnqueueNDRangeKernel) X(EnqueueReadBuffer)                     \
-            X(EnqueueWriteBuffer) X(EnqueueSVMMemcpy) X(CreateBuffer) X(ReleaseMemObject)          \
-                X(Finish)
+    X(GetCommandQueueInfo) X(GetDeviceInfo) X(CreateProgramWithSource) X(BuildProgram)             \
+    X(ReleaseProgram) X(CreateKernel) X(ReleaseKernel) X(SetKernelArg) X(SetKernelArgSVMPointer)   \
+    X(EnqueueNDRangeKernel) X(EnqueueReadBuffer) X(EnqueueWriteBuffer) X(EnqueueSVMMemcpy)         \
+    X(CreateBuffer) X(ReleaseMemObject) X(Finish)
+/* clang-format on */
 #define MEMBER(name) __typeof__(cl##name) *name; /* NOLINT(bugprone-macro-parentheses) */
 
 static struct {

@@ -9,21 +9,18 @@
 #include <CL/cl.h>
 
 /* All of OpenCL 1.2, and then two that a loader may lack. */
+/* clang-format off */
 #define OFFP_OPENCL_FUNCTIONS(X)                                                                   \
-    X(GetPlatformIDs)                                                                              \
-    X(GetDeviceIDs)                                                                                \
-    X(GetDeviceInfo)                                                                               \
-    X(CreateContext) X(RetainContext) X(ReleaseContext) X(CreateCommandQueue)                      \
-        X(RetainCommandQueue) X(ReleaseCommandQueue) X(GetCommandQueueInfo) X(CreateBuffer)        \
-            X(RetainMemObject) X(ReleaseMemObject) X(GetMemObjectInfo) X(CreateProgramWithSource)  \
-                X(BuildProgram) X(GetProgramBuildInfo) X(ReleaseProgram) X(CreateKernel)           \
-                    X(ReleaseKernel) X(SetKernelArg) X(GetKernelWorkGroupInfo)                     \
-                        X(EnqueueNDRangeKernel) X(EnqueueNativeKernel) X(EnqueueReadBuffer)        \
-                            X(EnqueueWriteBuffer) X(EnqueueFillBuffer)                             \
-                                X(EnqueueMarkerWithWaitList) X(EnqueueBarrierWithWaitList)         \
-                                    X(CreateUserEvent) X(SetUserEventStatus) X(SetEventCallback)   \
-                                        X(GetEventInfo) X(RetainEvent) X(ReleaseEvent) X(Flush)    \
-                                            X(Finish)
+    X(GetPlatformIDs) X(GetDeviceIDs) X(GetDeviceInfo) X(CreateContext) X(RetainContext)           \
+    X(ReleaseContext) X(CreateCommandQueue) X(RetainCommandQueue) X(ReleaseCommandQueue)           \
+    X(GetCommandQueueInfo) X(CreateBuffer) X(RetainMemObject) X(ReleaseMemObject)                  \
+    X(GetMemObjectInfo) X(CreateProgramWithSource) X(BuildProgram) X(GetProgramBuildInfo)          \
+    X(ReleaseProgram) X(CreateKernel) X(ReleaseKernel) X(SetKernelArg) X(GetKernelWorkGroupInfo)   \
+    X(EnqueueNDRangeKernel) X(EnqueueNativeKernel) X(EnqueueReadBuffer) X(EnqueueWriteBuffer)      \
+    X(EnqueueFillBuffer) X(EnqueueMarkerWithWaitList) X(EnqueueBarrierWithWaitList)                \
+    X(CreateUserEvent) X(SetUserEventStatus) X(SetEventCallback) X(GetEventInfo) X(RetainEvent)    \
+    X(ReleaseEvent) X(Flush) X(Finish)
+/* clang-format on */
 #define OFFP_OPENCL_SVM_FUNCTIONS(X) X(SVMAlloc) X(SVMFree)
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
