@@ -13,18 +13,18 @@ static bool is_gpu(void)
     return uses("cuda") || uses("hip");
 }
 
-/* False on a real device. */
-static bool find_in_double(const char *name, void *pointer)
+/* Skips the test on a real device. */
+static void find_in_double(const char *name, void *pointer)
 {
     const char *library = uses("cuda") ? "libcuda.so.1" : "libamdhip64.so.5";
-    return is_gpu() && launcher_bind(dlopen(library, RTLD_NOW | RTLD_NOLOAD), name, pointer);
+    if (!launcher_bind(dlopen(library, RTLD_NOW | RTLD_NOLOAD), name, pointer) || !is_gpu())
+        skip();
 }
 
 static double_counts counts_so_far(void)
 {
     double_counts (*count)(void);
-    if (!find_in_double("double_count", &count))
-        skip();
+    find_in_double("double_count", &count);
     return count();
 }
 
@@ -166,8 +166,7 @@ TEST(a_second_queue_shares_the_stream_and_a_host_queue_takes_device_memory)
 /* Three ghosts of one entry, which another rank owns. */
 #define COMPARE_SCATTER(c_type, type, op, first, ghost, expected)                                  \
     do {                                                                                           \
-        c_type *data =                                                                             \
-            new_data(4 * sizeof(c_type), false); /* NOLINT(bugprone-macro-parentheses) */          \
+        __typeof__(c_type) *data = new_data(4 * sizeof(c_type), false);                            \
         data[0] = (c_type)(first);                                                                 \
         for (int i = 1; i < 4; i++)                                                                \
             data[i] = (c_type)(ghost);                                                             \
@@ -208,7 +207,8 @@ TEST(the_kernel_combines_every_kind_of_number_in_order)
     COMPARE_SCATTER(float, MPI_FLOAT, MPI_PROD, 0.5, i + 1, 12);
     COMPARE_SCATTER(float, MPI_FLOAT, MPI_SUM, 1e8, i == 2 ? -1e8 : 1, 1); /* only in this order */
     COMPARE_SCATTER(double, MPI_DOUBLE, MPI_MIN, 0.5, 1 - i, -2);
-    COMPARE_SCATTER(double complex, MPI_C_DOUBLE_COMPLEX, MPI_SUM, 1, CMPLX(i, -i), CMPLX(7, -6));
+    COMPARE_SCATTER(double complex, MPI_C_DOUBLE_COMPLEX, MPI_SUM, 1, i - (double)i * I,
+                    7.0 - 6.0 * I);
 
     long double *wide = new_data(4 * sizeof *wide, false);
     FAILS(scatter_three(wide, MPI_LONG_DOUBLE, MPI_SUM), OFFP_ERR_UNSUPPORTED, "long double");
@@ -234,8 +234,8 @@ TEST(one_halo_takes_fields_of_the_host_and_of_the_device)
 {
     model_grid line;
     model_open_grid(&line, (offp_grid_desc){.ndims = 1, {2 * (int64_t)world.size}, {true}});
-    double hosts[4],
-        *data[] = {new_data(sizeof hosts, false), hosts, new_data(sizeof hosts, false)};
+    double hosts[4] = {0},
+           *data[] = {new_data(sizeof hosts, false), hosts, new_data(sizeof hosts, false)};
     offp_field *fields[3];
     offp_request *r[2];
     for (int f = 0; f < 3; f++) {
@@ -357,8 +357,7 @@ static void never_runs(void *unused)
 TEST(a_kernels_fault_ends_the_wait_with_an_error)
 {
     void (*fault)(void *);
-    if (!find_in_double("double_fault", &fault))
-        skip();
+    find_in_double("double_fault", &fault);
     offp_queue *queue;
     void *native;
     OK(offp_queue_create(world.device, NULL, &queue));

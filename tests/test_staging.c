@@ -113,7 +113,7 @@ static void check_received(const MPI_Status *status)
 static void with_requests(int *in, int *out, int variant)
 {
     MPI_Request r[2];
-    MPI_Status status;
+    MPI_Status status = {0};
     bool persists = variant >= 8;
     (persists ? MPI_Recv_init : MPI_Irecv)(out, 9, type, MPI_ANY_SOURCE, MPI_ANY_TAG,
                                            MPI_COMM_WORLD, r);
@@ -141,7 +141,7 @@ TEST(requests_complete_in_every_way)
 
 static void blocking(int *in, int *out, int variant)
 {
-    MPI_Status status;
+    MPI_Status status = {0};
     MPI_Message message;
     MPI_Request request;
     if (variant == 0) {

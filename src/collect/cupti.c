@@ -56,7 +56,8 @@ static uint64_t open_device(uint32_t number)
         offp_cuda.device_name(name, sizeof name, device) != 0)
         return 0;
     offp_meter_open_device(offp_device_id_of(uuid), name);
-    return ids[number] = offp_device_id_of(uuid);
+    ids[number] = offp_device_id_of(uuid);
+    return ids[number];
 }
 
 static const char *name_copy(const offp_cupti_copy *copy)

@@ -5,7 +5,7 @@
 #define UNWRAP(...) __VA_ARGS__
 #define WAIT_LIST cl_uint n, const cl_event *list
 #define VISIT(name)                                                                                \
-    offp_visit visit __attribute__((cleanup(offp_runtime_leave))) =                                \
+    offp_visit visit __attribute__((cleanup(offp_runtime_leave), unused)) =                        \
         offp_runtime_enter(#name, OFFP_CALLER())
 
 /* Each has its result, name, parameters and arguments, and what follows it. */

@@ -93,6 +93,7 @@ static int make_request(request_send send, bool persists, offp_persistent_kind k
         return send_staged(next.name, GIVEN, peer, tag, comm);                                     \
     }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define WITH_REQUEST(name, qualifier, send, persists, kind)                                        \
     static int staged_##name(qualifier void *address, ENVELOPE, MPI_Request *request)              \
     {                                                                                              \
@@ -101,6 +102,7 @@ static int make_request(request_send send, bool persists, offp_persistent_kind k
             return next.name(address, count, type, peer, tag, comm, request);                      \
         return make_request(send, persists, kind, GIVEN, peer, tag, comm, request);                \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #define SENDS(blocking, immediate, kind)                                                           \
     BLOCKING(blocking)                                                                             \

@@ -81,6 +81,7 @@ typedef enum {
     OFFP_FATE_FINISHED
 } offp_fate;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it is ordered by cache line. */
 typedef struct {
     /* What every call touches. */
     offp_ticker ticker;

@@ -31,7 +31,7 @@ static inline bool offp_queue_has_failed(const offp_queue *queue)
 /* calls.c: what a stream runs. The first two take a request, the others are its client's. */
 void offp_call_start(void *request);
 void offp_call_wait(void *request);
-void offp_queue_run_call(void *queue, void (*function)(void *), void *argument);
+void offp_queue_run_call(void *context, void (*function)(void *), void *argument);
 bool offp_queue_try_call(void *queue, void (*function)(void *), void *argument);
 
 /* Keeps the first failure; any thread may. */
