@@ -38,10 +38,18 @@ def rows_of(path):
         return list(csv.DictReader(file))
 
 
+def known(value):
+    """Without the keys that say nothing, which a later version may add."""
+    if isinstance(value, dict):
+        return {key: known(inner) for key, inner in value.items() if inner not in (None, [])}
+    return [known(inner) for inner in value] if isinstance(value, list) else value
+
+
 class Reading(ReportCase):
     def test_version_1_opens_whole(self):
-        self.output_of(OFFPATH, "report", FIXTURE, "-o", "r.json")
-        self.assertEqual(load(), load(FIXTURE))
+        for fixture in (FIXTURE, FIXTURE.with_name("report-1-devices.json")):
+            self.output_of(OFFPATH, "report", fixture, "-o", "r.json")
+            self.assertEqual(known(load()), known(load(fixture)))
         self.assertRegex(self.output_of(OFFPATH, "report", FIXTURE), r"Load balance +80\.0%")
 
     def test_the_least_report_goes_into_every_form(self):
