@@ -1,5 +1,6 @@
 """Devices from the outside: their tree in the report, offpath-heat, and the vendors' headers."""
 
+import ctypes
 import os
 import shutil
 import unittest
@@ -216,6 +217,17 @@ class Vendors(Case):
         if not (directory / "hip" / "hip_runtime_api.h").exists():
             self.skipTest("HIP's headers are not installed (libamdhip64-dev)")
         self.compile_against("-DWITH_HIP", directory)
+
+    def test_amds_compiler_takes_the_kernels(self):
+        try:
+            hip = ctypes.CDLL("libamdhip64.so.5")
+        except OSError:
+            self.skipTest("HIP 5 is not installed (libamdhip64-dev)")
+        files = ("base/kernel_types.h", "device/kernels.cl")
+        text = b"".join((SOURCE / "src" / name).read_bytes() for name in files)
+        program, option = ctypes.c_void_p(), ctypes.c_char_p(b"--gpu-architecture=gfx90a")
+        hip.hiprtcCreateProgram(ctypes.byref(program), text, b"kernels.cu", 0, None, None)
+        self.assertEqual(hip.hiprtcCompileProgram(program, 1, ctypes.byref(option)), 0)
 
     def test_nvidias_assembler_takes_the_ptx(self):
         ptxas = shutil.which("ptxas") or shutil.which(self.cuda / "bin" / "ptxas")
