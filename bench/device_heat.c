@@ -55,10 +55,11 @@ static void step_by_host(problem *self, int from)
 
     MPI_Request requests[4];
     for (int side = 0; side < 2; side++) {
-        MPI_Irecv(on->shares_memory ? ghosts[side] : self->staged[0][side], (int)self->plane_bytes,
-                  MPI_BYTE, self->neighbors[side], !side, MPI_COMM_WORLD, &requests[side]);
-        MPI_Isend(on->shares_memory ? faces[side] : self->staged[1][side], (int)self->plane_bytes,
-                  MPI_BYTE, self->neighbors[side], side, MPI_COMM_WORLD, &requests[2 + side]);
+        int bytes = self->neighbors[side] == MPI_PROC_NULL ? 0 : (int)self->plane_bytes;
+        MPI_Irecv(on->shares_memory ? ghosts[side] : self->staged[0][side], bytes, MPI_BYTE,
+                  self->neighbors[side], !side, MPI_COMM_WORLD, &requests[side]);
+        MPI_Isend(on->shares_memory ? faces[side] : self->staged[1][side], bytes, MPI_BYTE,
+                  self->neighbors[side], side, MPI_COMM_WORLD, &requests[2 + side]);
     }
     bench_require(heat_device_launch(device, HEAT_INTERIOR, from));
     MPI_Waitall(4, requests, (MPI_Status[4]){0});

@@ -7,7 +7,8 @@ set(test_environment
   OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
   OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
   HWLOC_COMPONENTS=-opencl,-gl HYDRA_IFACE=lo UCX_TLS=sm,self UCX_LOG_LEVEL=error)
-list(APPEND test_environment
+# With GCC 12, the leak check itself crashes on the thread-local data of a library from dlopen.
+list(APPEND test_environment ASAN_OPTIONS=intercept_tls_get_addr=0
      LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/mpi_leaks.txt)
 
 function(offpath_test name)

@@ -22,6 +22,7 @@ offpath_double(modest 1 modest_opencl.c)
 offpath_double(cupti 13 gpu_double/cupti.c)
 
 offpath_mpi_test(device)
+target_link_libraries(test-device PRIVATE offpath-opencl-headers)
 offpath_mpi_test(staging)
 offpath_mpi_test(mpix)
 foreach(name staging mpix)

@@ -5,6 +5,8 @@
 #include "saver.h"
 #include "stream.h"
 
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
 #include <complex.h>
 #include <dlfcn.h>
 
@@ -348,6 +350,68 @@ TEST(nothing_is_sent_behind_a_wait_that_failed)
     stream_close(&behind);
 }
 
+TEST(a_rank_that_starts_after_its_peer_gave_up_is_told)
+{
+    for (int early = 0; early < 2; early++) {
+        stream message;
+        if (world.rank < 2) {
+            stream_open(&message, stream_kinds[4], 0, false);
+            OK(offp_match(1, &message.request));
+        }
+        world.comm->settings.timeout = 0.1;
+        if (world.rank == early)
+            FAILS(exchange(1, &message.request), OFFP_ERR_TIMEOUT, "to start its");
+        world.comm->settings.timeout = 0;
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (world.rank == !early && is_gpu()) /* through the host, a send may have got away */
+            CHECK(exchange(1, &message.request) != OFFP_OK &&
+                  strstr(offp_last_error(), "given up"));
+        if (world.rank < 2)
+            stream_close(&message);
+    }
+}
+
+TEST(the_default_stream_is_a_stream)
+{
+    if (!uses("cuda"))
+        skip();
+    offp_queue *queue;
+    offp_request *r[2];
+    int *data = new_data(2 * sizeof(int), true);
+    OK(offp_queue_create("cuda", (void *)1, &queue)); /* NOLINT(performance-no-int-to-ptr) */
+    open_ring(data, data + 1, MPI_INT, 1, r);
+    data[0] = 3 + world.rank;
+    twin_push(data);
+    twin_finish();
+    OK(offp_enqueue_start(queue, 2, r));
+    OK(offp_enqueue_wait(queue, 2, r));
+    OK(offp_queue_wait(queue));
+    twin_pull(data);
+    twin_finish();
+    CHECK(data[1] == 3 + previous_rank());
+    free_requests(2, r);
+    free_data(data, true);
+    OK(offp_queue_free(queue));
+}
+
+TEST(a_buffer_that_the_host_may_not_copy_is_refused)
+{
+    if (!uses("opencl"))
+        skip();
+    __typeof__(clGetCommandQueueInfo) *ask;
+    __typeof__(clCreateBuffer) *create;
+    __typeof__(clReleaseMemObject) *release;
+    void *loader = dlopen("libOpenCL.so.1", RTLD_NOW), *memory;
+    cl_context context;
+    CHECK(launcher_bind(loader, "clGetCommandQueueInfo", &ask) &&
+          launcher_bind(loader, "clCreateBuffer", &create) &&
+          launcher_bind(loader, "clReleaseMemObject", &release));
+    ask(world.launcher.stream, CL_QUEUE_CONTEXT, sizeof(cl_context), &context, NULL);
+    cl_mem buffer = create(context, CL_MEM_HOST_NO_ACCESS, 64, NULL, NULL);
+    FAILS(offp_memory_wrap(world.queue, buffer, 64, &memory), OFFP_ERR_ARG, "CL_MEM_HOST_");
+    release(buffer);
+}
+
 static void never_runs(void *unused)
 {
     CHECK(unused);
@@ -382,6 +446,9 @@ int main(int argc, char **argv)
         WITH_WORLD(one_halo_takes_fields_of_the_host_and_of_the_device),
         IN_SCRATCH(a_checkpoint_goes_from_the_device_and_back_to_another_split),
         WITH_WORLD(nothing_is_sent_behind_a_wait_that_failed),
+        WITH_WORLD(a_rank_that_starts_after_its_peer_gave_up_is_told),
+        WITH_WORLD(the_default_stream_is_a_stream),
+        WITH_WORLD(a_buffer_that_the_host_may_not_copy_is_refused),
         cmocka_unit_test(a_kernels_fault_ends_the_wait_with_an_error),
     };
     return run_once(argc, argv, tests, COUNT_OF(tests));

@@ -158,8 +158,10 @@ TEST(misuse_is_an_error_that_names_its_cause)
     CHECK(MPI_Start(r) == MPI_ERR_REQUEST);
     CHECK(MPIX_Enqueue_startall(world.queue, 2, r) == MPI_SUCCESS);
     expect_class(MPI_Request_free(r), MPI_ERR_REQUEST, "active");
+    CHECK(MPI_Waitall(2, r, (MPI_Status[2]){0}) == MPI_ERR_REQUEST);
     CHECK(MPIX_Enqueue_waitall(world.queue, 2, r) == MPI_SUCCESS);
     CHECK(MPIX_Queue_wait(world.queue) == MPI_SUCCESS);
+    CHECK(MPI_Waitall(2, r, (MPI_Status[2]){0}) == MPI_SUCCESS);
     free_all(2, r);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
 }

@@ -306,7 +306,7 @@ TEST(long_collectives_go_in_pieces)
     close_buffers(&all);
 }
 
-TEST(a_buffer_that_is_too_short_is_an_error)
+TEST(a_buffer_that_is_too_short_or_partly_the_hosts_is_an_error)
 {
     int *data = new_data(4 * sizeof(int), false), class;
     MPI_Comm comm;
@@ -315,7 +315,47 @@ TEST(a_buffer_that_is_too_short_is_an_error)
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
     MPI_Error_class(MPI_Irecv(on_device(data), 1 << 20, MPI_INT, 0, 0, comm, &request), &class);
     CHECK(class == MPI_ERR_BUFFER);
+
+    static int below;
+    MPI_Aint places[3];
+    MPI_Datatype mixed;
+    MPI_Get_address(&below, &places[0]);
+    MPI_Get_address(on_device(data), &places[1]);
+    MPI_Get_address(&class, &places[2]);
+    MPI_Type_create_struct(3, (int[]){1, 1, 1}, places,
+                           (MPI_Datatype[]){MPI_INT, MPI_FLOAT, MPI_INT}, &mixed);
+    MPI_Type_commit(&mixed);
+    CHECK(MPI_Isend(MPI_BOTTOM, 1, mixed, 0, 0, comm, &request) != MPI_SUCCESS);
+    MPI_Type_free(&mixed);
     MPI_Comm_free(&comm);
+    free_data(data, false);
+}
+
+TEST(more_small_requests_than_a_process_may_have_mappings)
+{
+    static MPI_Request requests[70000];
+    int *data = new_data(sizeof(int), false);
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        MPI_Recv_init(on_device(data), 1, MPI_INT, 0, 0, MPI_COMM_SELF, &requests[i]);
+    for (size_t i = 0; i < COUNT_OF(requests); i++)
+        CHECK(MPI_Request_free(&requests[i]) == MPI_SUCCESS);
+    free_data(data, false);
+}
+
+/* hipMemset and cudaMemset return at once. */
+TEST(a_send_waits_for_the_default_stream)
+{
+    int (*fill)(void *, unsigned char, size_t, void *);
+    if (!uses("hip") || !launcher_bind(dlopen("libamdhip64.so.5", RTLD_NOW | RTLD_NOLOAD),
+                                       "hipMemsetD8Async", &fill))
+        skip();
+    int *data = new_data(sizeof(int), false), received;
+    for (int value = 1; value <= 2; value++) {
+        CHECK(fill(on_device(data), (unsigned char)value, sizeof(int), NULL) == 0);
+        MPI_Sendrecv(on_device(data), 1, MPI_INT, 0, 0, &received, 1, MPI_INT, 0, 0, MPI_COMM_SELF,
+                     MPI_STATUS_IGNORE);
+        CHECK(received == value * 0x01010101);
+    }
     free_data(data, false);
 }
 
@@ -327,7 +367,9 @@ int main(int argc, char **argv)
         WITH_WORLD(collectives_give_what_they_give_on_the_host),
         WITH_WORLD(collectives_between_two_groups),
         WITH_WORLD(long_collectives_go_in_pieces),
-        WITH_WORLD(a_buffer_that_is_too_short_is_an_error),
+        WITH_WORLD(a_buffer_that_is_too_short_or_partly_the_hosts_is_an_error),
+        WITH_WORLD(more_small_requests_than_a_process_may_have_mappings),
+        WITH_WORLD(a_send_waits_for_the_default_stream),
     };
     return run_once(argc, argv, tests, COUNT_OF(tests));
 }

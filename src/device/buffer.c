@@ -7,6 +7,9 @@
 
 #include <stdlib.h>
 
+/* A short list of blocks may be a struct, with a device's memory between the host's. */
+enum { MOST_MEMBERS = 64 };
+
 static _Atomic offp_buffer_finder finders[4];
 
 void offp_buffers_add_finder(offp_buffer_finder finder)
@@ -81,7 +84,8 @@ static offp_status cut_node(cutting *job, const offp_node *node, int64_t shift)
     if (holds(&first, high - 1 + shift))
         return append(job, first, node, shift);
     OFFP_TRY(find_buffer(job, high - 1 + shift, &last));
-    if (!first.accelerator && !last.accelerator)
+    bool may_be_addresses = node->table >= 0 && node->count <= MOST_MEMBERS;
+    if (!first.accelerator && !last.accelerator && !may_be_addresses)
         return append(job, first, node, shift);
     if (node->body == 0 && node->count == 1)
         return OFFP_FAIL(OFFP_ERR_ARG, "the data runs past the end of its device memory");

@@ -199,7 +199,8 @@ static offp_status set_up(offp_gpu *gpu)
         has_counters;
     gpu->accelerator.awaits_peers = gpu->has_counters && !vendor->has_private_counters;
     OFFP_TRY(load_kernels(gpu));
-    OFFP_TRY(CALL(gpu, stream_create, &gpu->accelerator.side_stream, OFFP_GPU_NON_BLOCKING));
+    /* cudaMemset and cudaMemcpy may return before the default stream has done them. */
+    OFFP_TRY(CALL(gpu, stream_create, &gpu->accelerator.side_stream, OFFP_GPU_BEHIND_DEFAULT));
     return offp_scrap_take(&gpu->accelerator, sizeof(uint64_t), NULL, &gpu->sink);
 }
 

@@ -70,7 +70,7 @@ typedef struct {
 #define OFFP_GPU_CONSTANTS(X)                                                                      \
     X(OUT_OF_MEMORY, 2, CUDA_ERROR_OUT_OF_MEMORY, hipErrorOutOfMemory)                             \
     X(NOT_READY, 600, CUDA_ERROR_NOT_READY, hipErrorNotReady)                                      \
-    X(NON_BLOCKING, 1, CU_STREAM_NON_BLOCKING, hipStreamNonBlocking)                               \
+    X(BEHIND_DEFAULT, 0, CU_STREAM_DEFAULT, hipStreamDefault)                                      \
     X(PIN_PORTABLE, 1, CU_MEMHOSTREGISTER_PORTABLE, hipHostRegisterPortable)                       \
     X(PIN_MAPPED, 2, CU_MEMHOSTREGISTER_DEVICEMAP, hipHostRegisterMapped)                          \
     X(AT_LEAST, 0, CU_STREAM_WAIT_VALUE_GEQ, hipStreamWaitValueGte)                                \
@@ -85,6 +85,7 @@ typedef struct {
 #define OFFP_GPU_CONSTANT(name, value, cuda, hip) OFFP_GPU_##name = (value),
 enum {
     OFFP_GPU_CONSTANTS(OFFP_GPU_CONSTANT) OFFP_CUDA_DEVICE_MEMORY = 2,
+    OFFP_GPU_LAST_DEFAULT_STREAM = 2, /* handles up to this mean one of the current context's */
     OFFP_CUDA_HAS_COUNTERS = 122,
     OFFP_CUDA_IPC_FLAGS = 1,
     OFFP_HIP5_DEVICE_MEMORY = 1, /* later versions follow CUDA */

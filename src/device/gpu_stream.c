@@ -36,7 +36,7 @@ static offp_status choose_context(const offp_gpu_vendor *vendor, offp_device_cho
                                   void **context)
 {
     *context = NULL;
-    if (choice.stream && vendor->stream_context) {
+    if ((uintptr_t)choice.stream > OFFP_GPU_LAST_DEFAULT_STREAM && vendor->stream_context) {
         if (OFFP_GPU(vendor, stream_context, choice.stream, context) != OFFP_OK)
             return OFFP_FAIL(OFFP_ERR_ARG, "that is no stream: %s", offp_last_cause());
         return OFFP_OK;
@@ -66,7 +66,7 @@ static offp_status set_up(gpu_stream *self, offp_gpu_vendor *vendor, offp_device
     OFFP_ON_GPU(self->gpu);
     self->stream = choice.stream;
     if (!choice.stream)
-        OFFP_TRY(OFFP_GPU(vendor, stream_create, &self->stream, OFFP_GPU_NON_BLOCKING));
+        OFFP_TRY(OFFP_GPU(vendor, stream_create, &self->stream, OFFP_GPU_BEHIND_DEFAULT));
     self->owns_stream = !choice.stream;
     OFFP_TRY(offp_pinned_open(&self->gpu->accelerator, sizeof(counters), &self->page));
     if (vendor->has_private_counters && self->gpu->has_counters) {

@@ -73,6 +73,7 @@ offp_status offp_opencl_wrap(offp_accelerator *accelerator, void *handle, size_t
 {
     cl_mem_object_type type;
     cl_context context;
+    cl_mem_flags flags;
     size_t size;
     if (offp_cl.GetMemObjectInfo(handle, CL_MEM_TYPE, sizeof type, &type, NULL) != CL_SUCCESS ||
         type != CL_MEM_OBJECT_BUFFER)
@@ -81,6 +82,10 @@ offp_status offp_opencl_wrap(offp_accelerator *accelerator, void *handle, size_t
     OFFP_TRY(OFFP_CL(GetMemObjectInfo, handle, CL_MEM_SIZE, sizeof size, &size, NULL));
     if (context != ((offp_opencl *)accelerator)->context)
         return OFFP_FAIL(OFFP_ERR_ARG, "the buffer is of another context than the queue");
+    OFFP_TRY(OFFP_CL(GetMemObjectInfo, handle, CL_MEM_FLAGS, sizeof flags, &flags, NULL));
+    if (flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_WRITE_ONLY))
+        return OFFP_FAIL(OFFP_ERR_ARG, "the buffer has a CL_MEM_HOST_ flag that forbids copying it "
+                                       "to or from the host");
     if (bytes > size)
         return OFFP_FAIL(OFFP_ERR_ARG, "the buffer has %zu bytes, not %zu", size, bytes);
     OFFP_TRY(OFFP_CL(RetainMemObject, handle));

@@ -136,7 +136,7 @@ static void begin_job(void)
     offp_mpi_real.Comm_free_keyval(&key);
     without_core_at_start = offp_meter_seconds_without_core();
 
-    offp_staging_pipelines = offp_ranks_largest(&ranks, offp_staging_is_on()) > 0;
+    offp_staging_pipelines = offp_ranks_largest(&ranks, offp_staging_is_likely()) > 0;
     offp_mpi_real.Barrier(ranks.all);
     offp_meter_restart(ledger);
     offp_process_join_job();

@@ -12,10 +12,12 @@
 
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { PAGE = 4096 };
+/* A type that spans more than the second is taken to be made of addresses. */
+enum { PAGE = 4096, FAR_APART = 1 << 30 };
 
 atomic_bool offp_staging_may_be_needed;
 bool offp_staging_pipelines;
@@ -70,6 +72,13 @@ static int look_for_gpus(int result)
     return result;
 }
 
+bool offp_staging_is_likely(void)
+{
+    return offp_staging_is_on() ||
+           (offp_process_settings()->device_mpi != OFFP_DEVICE_MPI_PASS &&
+            offp_library_is_loaded((const char *const[]){"libOpenCL.so.1", NULL}));
+}
+
 static int init(int *argc, char ***argv)
 {
     return look_for_gpus(next.Init(argc, argv));
@@ -89,6 +98,41 @@ void offp_link_staging(offp_mpi_table *chain)
     offp_link_staged_collectives(chain);
 }
 
+static offp_status lay_out(const offp_described *buffer, offp_layout *layout)
+{
+    offp_type_info type;
+    offp_layout element;
+    *layout = (offp_layout){0};
+    OFFP_TRY(offp_type_query(buffer->type, &type));
+    OFFP_TRY(offp_type_flatten_one(buffer->type, &element));
+    int64_t first = offp_offset_of(buffer->address);
+    if (!buffer->counts)
+        offp_layout_add(layout, &element, first, (int64_t)buffer->count * buffer->blocks,
+                        type.extent);
+    for (int i = 0; i < buffer->blocks && buffer->counts; i++)
+        offp_layout_add(layout, &element, first + buffer->displacements[i] * type.extent,
+                        buffer->counts[i], type.extent);
+    offp_layout_clear(&element);
+    return layout->status;
+}
+
+static bool is_for_mpi(const offp_accelerator *accelerator)
+{
+    return (offp_cuda.is_ignored && strcmp(accelerator->kind, offp_cuda.name) == 0) ||
+           (offp_hip.is_ignored && strcmp(accelerator->kind, offp_hip.name) == 0);
+}
+
+static bool reaches_a_device(const offp_described *buffer)
+{
+    offp_layout layout;
+    offp_layout_parts parts = {0};
+    bool reaches = lay_out(buffer, &layout) == OFFP_OK &&
+                   (offp_layout_cut(&layout, &parts) != OFFP_OK || parts.count > 0);
+    offp_layout_parts_clear(&parts);
+    offp_layout_clear(&layout);
+    return reaches;
+}
+
 /* Arguments that are wrong are left for MPI to refuse. A device that cannot be used counts as one,
  * so that opening says why. */
 bool offp_is_on_device(const offp_described *buffer)
@@ -106,26 +150,13 @@ bool offp_is_on_device(const offp_described *buffer)
     low += offp_offset_of(buffer->address) +
            (buffer->counts ? buffer->displacements[first] * extent : 0);
     offp_buffer found;
-    return span > 0 &&
-           (offp_buffer_of(offp_address_at(low), &found) != OFFP_OK || found.accelerator);
-}
-
-static offp_status lay_out(const offp_described *buffer, offp_layout *layout)
-{
-    offp_type_info type;
-    offp_layout element;
-    *layout = (offp_layout){0};
-    OFFP_TRY(offp_type_query(buffer->type, &type));
-    OFFP_TRY(offp_type_flatten_one(buffer->type, &element));
-    int64_t first = offp_offset_of(buffer->address);
-    if (!buffer->counts)
-        offp_layout_add(layout, &element, first, (int64_t)buffer->count * buffer->blocks,
-                        type.extent);
-    for (int i = 0; i < buffer->blocks && buffer->counts; i++)
-        offp_layout_add(layout, &element, first + buffer->displacements[i] * type.extent,
-                        buffer->counts[i], type.extent);
-    offp_layout_clear(&element);
-    return layout->status;
+    if (span <= 0)
+        return false;
+    if (offp_buffer_of(offp_address_at(low), &found) != OFFP_OK)
+        return true;
+    if (found.accelerator)
+        return !is_for_mpi(found.accelerator);
+    return (buffer->address == MPI_BOTTOM || span > FAR_APART) && reaches_a_device(buffer);
 }
 
 offp_status offp_staged_open_walk(const offp_described *buffer, offp_walk *walk)

@@ -15,6 +15,9 @@ static inline bool offp_staging_is_on(void)
                             0);
 }
 
+/* Or will be, since the program has OpenCL. */
+bool offp_staging_is_likely(void);
+
 /* Whether all ranks of the job are known to have this library, and some may stage. */
 extern bool offp_staging_pipelines;
 

@@ -214,6 +214,19 @@ static bool has_any(int n, const MPI_Request requests[])
     return has;
 }
 
+/* To MPI such a request is inactive, and so complete. */
+static offp_status refuse_enqueued(int n, const MPI_Request requests[])
+{
+    for (int i = 0; i < n && offp_mpix_client_in_use; i++) {
+        const offp_tracked *tracked = find(requests[i], false);
+        if (tracked && tracked->description &&
+            offp_mpix_client_in_use->is_on_a_queue(tracked->description))
+            return OFFP_FAIL(OFFP_ERR_STATE, "a request that MPIX_Enqueue_start has started is "
+                                             "completed by MPIX_Enqueue_wait and MPIX_Queue_wait");
+    }
+    return OFFP_OK;
+}
+
 /* False if the call can go straight to MPI. */
 static bool begin(completion *self, int n, const MPI_Request requests[], MPI_Status *statuses,
                   bool ignores)
@@ -222,14 +235,13 @@ static bool begin(completion *self, int n, const MPI_Request requests[], MPI_Sta
     if (!requests || !has_any(n, requests))
         return false;
     self->failure.status = OFFP_OK;
-    self->count = n;
+    offp_error_keep(&self->failure, refuse_enqueued(n, requests));
     self->tracked = calloc((size_t)n, sizeof(offp_tracked *));
     self->own_statuses = ignores ? calloc((size_t)n, sizeof *statuses) : NULL;
     self->statuses = ignores ? self->own_statuses : statuses;
-    if (!self->tracked || (ignores && !self->statuses)) {
+    if (!self->tracked || (ignores && !self->statuses))
         offp_error_keep(&self->failure, OFFP_FAIL_NOMEM());
-        self->count = 0;
-    }
+    self->count = self->failure.status == OFFP_OK ? n : 0;
     for (int i = 0; i < self->count; i++)
         self->tracked[i] = find(requests[i], true);
     return true;

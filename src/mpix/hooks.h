@@ -32,6 +32,7 @@ typedef struct {
 typedef struct {
     void (*start)(void); /* inside MPI_Init; collective */
     int (*release)(offp_persistent *request);
+    bool (*is_on_a_queue)(const offp_persistent *request);
 } offp_mpix_client;
 
 typedef struct {

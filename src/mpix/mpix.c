@@ -1,5 +1,7 @@
 #include "mpix/mpix.h"
 
+#include "queue/queue.h"
+
 #include <stdlib.h>
 
 static offp_comm *world;
@@ -28,9 +30,15 @@ static int release(offp_persistent *description)
     return offp_mpix_result(status, "MPI_Request_free");
 }
 
+static bool is_on_a_queue(const offp_persistent *description)
+{
+    const offp_matched *matched = description->matched;
+    return matched && offp_queue_is_using(matched->request);
+}
+
 void offp_mpix_enable(void)
 {
-    static const offp_mpix_client client = {start, release};
+    static const offp_mpix_client client = {start, release, is_on_a_queue};
     if (&OFFP_MPIX_HOOKS)
         OFFP_MPIX_HOOKS.enable(&client);
 }

@@ -32,7 +32,9 @@ static const offp_heap_id *heap_of_peer(const offp_link *link)
 static offp_poll advance(offp_link *link)
 {
     uint64_t message = ((paired_link *)link->pair)->message;
-    bool done = offp_pair_end_of(link->pair, true)->finished >= message &&
+    /* A peer that gives up raises this side's `finished` too, to let its own stream go on. */
+    bool done = offp_pair_end_of(link->pair, true)->started >= message &&
+                offp_pair_end_of(link->pair, true)->finished >= message &&
                 offp_pair_end_of(link->pair, false)->finished >= message;
     atomic_thread_fence(memory_order_acquire);
     return done ? OFFP_DONE : OFFP_IDLE;

@@ -19,6 +19,7 @@ static bool is_started = DOUBLE_HIP;
 #define IN_CONTEXT REQUIRE(current, is_started ? DOUBLE_INVALID_CONTEXT : DOUBLE_NOT_INITIALIZED)
 #define ON_STREAM                                                                                  \
     IN_CONTEXT;                                                                                    \
+    stream = double_stream_of(stream, current);                                                    \
     REQUIRE(double_stream_context(stream) == current, DOUBLE_INVALID_CONTEXT)
 
 static int init(unsigned flags)
@@ -192,8 +193,8 @@ static int stream_create(void **stream, unsigned flags)
 {
     IN_CONTEXT;
     double_finish(NULL);
-    *stream = double_stream_create((void *)current);
-    return flags <= OFFP_GPU_NON_BLOCKING ? 0 : DOUBLE_INVALID_VALUE;
+    *stream = double_stream_create((void *)current, flags == 0);
+    return 0;
 }
 
 static int stream_destroy(void *stream)
@@ -345,7 +346,8 @@ static int device_uuid(void *uuid, int device)
 
 static int stream_context(void *stream, void **context)
 {
-    return (*context = double_stream_context(stream)) ? 0 : DOUBLE_INVALID_VALUE;
+    *context = double_stream_context(double_stream_of(stream, current));
+    return *context ? 0 : DOUBLE_INVALID_CONTEXT;
 }
 
 #define EXPORT(ours, cuda, hip, parameters) ALIAS(ours, cuda, parameters)

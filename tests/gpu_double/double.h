@@ -6,6 +6,8 @@
  *  - a stream holds 1024 commands, and then its caller waits;
  *  - allocating, freeing, pinning, loading kernels and making a stream wait for all streams;
  *  - a copy from pageable memory reads that at once, and a copy to it blocks;
+ *  - a fill in the default stream is late, and only streams that were made without flags wait for
+ * it;
  *  - a kernel's threads run backwards.
  * It says nothing about speed, nor about the order in which a real device's writes arrive. */
 #ifndef TESTS_GPU_DOUBLE_H
@@ -79,7 +81,10 @@ typedef struct {
 
 typedef struct double_stream double_stream;
 
-double_stream *double_stream_create(void *context);
+double_stream *double_stream_create(void *context, bool follows_default);
+
+/* The stream that a handle means, where `context` is current. */
+double_stream *double_stream_of(void *handle, const void *context);
 void double_stream_destroy(double_stream *stream);
 void *double_stream_context(const double_stream *stream); /* NULL if it is none */
 int double_submit(double_stream *stream, const double_command *command);

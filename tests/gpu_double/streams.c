@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { DEPTH = 1024, YIELDS = 200, NAP_MICROSECONDS = 100 };
+enum { DEPTH = 1024, YIELDS = 200, NAP_MICROSECONDS = 100, LATE_MICROSECONDS = 100000 };
 
 /* What runs commands. It stays, for the next stream that is made. */
 typedef struct engine {
@@ -22,12 +22,14 @@ struct double_stream {
     engine *on;
     uint64_t last; /* the engine's count once the stream's work is done */
     void *context;
+    bool follows_default;
     double_stream *next;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static engine *engines;
 static double_stream *streams;
+static double_stream *_Atomic default_stream; /* of whichever context first uses it */
 static atomic_bool has_faulted;
 static double_counts counts;
 
@@ -48,6 +50,7 @@ static void run(const double_command *command)
         memcpy(command->to, command->from, command->bytes);
         break;
     case DOUBLE_FILL:
+        usleep((unsigned)command->x);
         memset(command->to, (int)command->value, command->bytes);
         break;
     case DOUBLE_LAUNCH:
@@ -82,7 +85,7 @@ static void *work(void *argument)
     return NULL;
 }
 
-double_stream *double_stream_create(void *context)
+double_stream *double_stream_create(void *context, bool follows_default)
 {
     double_stream *stream = malloc(sizeof *stream);
     pthread_mutex_lock(&lock);
@@ -99,10 +102,19 @@ double_stream *double_stream_create(void *context)
     if (!stream || !on)
         abort();
     on->is_taken = true;
-    *stream = (double_stream){on, 0, context, streams};
+    *stream = (double_stream){on, 0, context, follows_default, streams};
     streams = stream;
     pthread_mutex_unlock(&lock);
     return stream;
+}
+
+double_stream *double_stream_of(void *handle, const void *context)
+{
+    if ((uintptr_t)handle > OFFP_GPU_LAST_DEFAULT_STREAM)
+        return handle;
+    if (!default_stream && context)
+        default_stream = double_stream_create((void *)context, false);
+    return context ? default_stream : NULL;
 }
 
 void double_stream_destroy(double_stream *stream)
@@ -131,11 +143,15 @@ int double_submit(double_stream *stream, const double_command *command)
 {
     if (has_faulted)
         return DOUBLE_ILLEGAL_ADDRESS;
+    if (stream->follows_default && default_stream)
+        double_finish(default_stream);
     engine *on = stream->on;
     pthread_mutex_lock(&lock);
     while (on->submitted - on->done == DEPTH)
         pthread_cond_wait(&on->changed, &lock);
     on->commands[on->submitted % DEPTH] = *command;
+    if (command->kind == DOUBLE_FILL && stream == default_stream)
+        on->commands[on->submitted % DEPTH].x = LATE_MICROSECONDS;
     stream->last = ++on->submitted;
     counts.host_copies += command->kind == DOUBLE_COPY;
     counts.launches += command->kind == DOUBLE_LAUNCH;
