@@ -6,6 +6,7 @@
 #include "device/opencl.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { HUGE_PAGE = 2 << 20 };
@@ -36,7 +37,11 @@ static offp_status share_svm(const offp_opencl *self, size_t bytes, offp_allocat
     if (!block)
         return OFFP_OK;
     char *place = block + -(uintptr_t)block % alignment;
-    if (mremap(mapping->address, length, length, MREMAP_MAYMOVE | MREMAP_FIXED, place) != place)
+    /* UCX's hook for mremap loses the last argument, so go past it; the first call tells it, and
+     * any other cache of registered memory, that these pages are gone. */
+    madvise(place, length, MADV_DONTNEED);
+    if (syscall(SYS_mremap, mapping->address, length, length, MREMAP_MAYMOVE | MREMAP_FIXED,
+                place) == -1)
         return OFFP_FAIL(OFFP_ERR_NOMEM, "cannot map shared memory; see vm.max_map_count");
     mapping->address = place;
     return OFFP_OK;
