@@ -3,14 +3,6 @@
 #include <stdio.h>
 #include <time.h>
 
-/* MPI leaks in MPI_Init and MPI_Finalize, so the one leak check comes between them. */
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/lsan_interface.h>
-#define WITH_ASAN(call) call
-#else
-#define WITH_ASAN(call) (void)0
-#endif
-
 test_world world;
 
 static const char *extra_settings[4];
@@ -100,6 +92,7 @@ static void start(int argc, char **argv)
 
 static int finish(int failed)
 {
+    /* MPI leaks in MPI_Init and MPI_Finalize, so the one leak check comes between them. */
     WITH_ASAN(__lsan_do_leak_check());
     MPI_Finalize();
     return failed > 0;

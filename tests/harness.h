@@ -16,6 +16,13 @@
 #include <cmocka.h>
 #include <offpath.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#define WITH_ASAN(call) call
+#else
+#define WITH_ASAN(call) (void)0
+#endif
+
 typedef struct {
     int rank, size;
     bool thread_multiple; /* given the argument "multiple" */

@@ -271,7 +271,9 @@ TEST(collectives_between_two_groups)
 {
     MPI_Comm half;
     MPI_Comm_split(MPI_COMM_WORLD, world.rank % 2, 0, &half);
+    WITH_ASAN(__lsan_disable()); /* Open MPI leaks here */
     MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, !(world.rank % 2), 0, &between);
+    WITH_ASAN(__lsan_enable());
     compare_all(across_groups, 3);
     MPI_Comm_free(&between);
     MPI_Comm_free(&half);
