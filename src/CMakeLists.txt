@@ -58,11 +58,12 @@ target_link_libraries(offpath-report
 
 # The library's objects, which the command and the unit tests also link, for what is not public.
 add_library(offpath-objects OBJECT
-  comm/agree.c comm/comm.c comm/courier.c comm/datatype.c comm/hints.c comm/mailbox.c comm/node.c
+  comm/agree.c comm/comm.c comm/courier.c comm/datatype.c comm/hints.c comm/mailbox.c comm/node.c comm/placement.c
   comm/number.c comm/operation.c comm/runtime.c
   transport/mpi.c transport/shm.c transport/shm_direct.c transport/shm_pair.c transport/shm_ring.c
   transport/shm_view.c transport/transport.c
-  queue/allreduce.c queue/calls.c queue/check.c queue/chores.c queue/dispatch.c queue/drain.c
+  collective/allgather.c collective/alltoall.c collective/planner.c collective/reduce.c
+  collective/rooted.c collective/tree.c queue/calls.c queue/check.c queue/chores.c queue/dispatch.c queue/drain.c
   queue/match.c queue/matcher.c queue/memory.c queue/plan.c queue/queue.c queue/request.c queue/run.c queue/stall.c
   mpix/match.c mpix/mpix.c mpix/queue.c region/region.c
   grid/exchange.c grid/field.c grid/file_read.c grid/file_write.c grid/fill.c grid/frame.c

@@ -50,6 +50,8 @@ offpath_mpi_test(huge RANKS 2)
 offpath_mpi_test(misuse RANKS 2 MULTIPLE 2)
 offpath_mpi_test(datatypes RANKS 1 2 3 5 6 MULTIPLE 4)
 offpath_mpi_test(allreduce RANKS 1 2 3 4 6 MULTIPLE 5)
+offpath_mpi_test(collectives RANKS 1 2 3 5 MULTIPLE 4)
+offpath_mpi_test(placement RANKS 7 LIBRARY offpath-objects)
 offpath_mpi_test(grid RANKS 2 6 MULTIPLE 3)
 offpath_mpi_test(halo RANKS 1 2 3 4 5 6 8 MULTIPLE 2)
 offpath_mpi_test(index_halo RANKS 1 2 5)
@@ -78,7 +80,7 @@ target_link_libraries(ckpt-job-journaled PRIVATE offpath Threads::Threads)
 add_executable(settings-table settings_table.c)
 target_link_libraries(settings-table PRIVATE offpath-objects)
 get_target_property(link_time_code offpath-objects INTERPROCEDURAL_OPTIMIZATION_RELEASE)
-set_target_properties(settings-table test-internals test-meter test-tier PROPERTIES
+set_target_properties(settings-table test-internals test-meter test-placement test-tier PROPERTIES
   INTERPROCEDURAL_OPTIMIZATION_RELEASE ${link_time_code})
 
 # Compiled here so that the compiler and the linter see them; `./dev fuzz` builds the fuzzers.

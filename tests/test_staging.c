@@ -348,8 +348,8 @@ TEST(more_small_requests_than_a_process_may_have_mappings)
 TEST(a_send_waits_for_the_default_stream)
 {
     int (*fill)(void *, unsigned char, size_t, void *);
-    if (!uses("hip") || !launcher_bind(dlopen("libamdhip64.so.5", RTLD_NOW | RTLD_NOLOAD),
-                                       "hipMemsetD8Async", &fill))
+    void *hip = dlopen("libamdhip64.so.5", RTLD_NOW | RTLD_NOLOAD);
+    if (!launcher_bind(hip, "hipMemsetD8Async", &fill) || !uses("hip"))
         skip();
     int *data = new_data(sizeof(int), false), received;
     for (int value = 1; value <= 2; value++) {

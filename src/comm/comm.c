@@ -45,7 +45,8 @@ static offp_status connect_ranks(offp_comm *comm, MPI_Comm mpi)
     OFFP_TRY(OFFP_MPI(MPI_Comm_split, mpi, 0, comm->rank, &comm->mpi));
     OFFP_TRY(OFFP_MPI(MPI_Comm_set_errhandler, comm->mpi, MPI_ERRORS_RETURN));
     offp_mailbox_open(&comm->mailbox, comm->mpi);
-    return offp_node_open(comm);
+    OFFP_TRY(offp_node_open(comm));
+    return offp_placement_find(comm, &comm->placement);
 }
 
 offp_status offp_comm_create(MPI_Comm mpi, offp_comm **created)

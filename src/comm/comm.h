@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include "comm/mailbox.h"
 #include "comm/node.h"
+#include "comm/placement.h"
 
 #include <offpath/comm.h>
 
@@ -13,6 +14,7 @@ struct offp_comm {
     int rank, size;
     offp_settings settings;
     offp_node_peers node;
+    offp_placement placement;
     offp_mailbox mailbox;
     atomic_int users;    /* requests, grids and checkpoints */
     int64_t collectives; /* collective set-ups so far; keeps their messages apart */

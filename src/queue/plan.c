@@ -163,9 +163,19 @@ void offp_plan_receive(offp_request *request, offp_layout *data, int peer, int t
     add_message(request, data, (offp_link){.peer = peer}, tag);
 }
 
+static size_t first_open_message(const offp_request *request)
+{
+    return request->epilogue > 0 ? request->steps.items[request->epilogue - 1].wait.end : 0;
+}
+
+bool offp_plan_has_open_messages(const offp_request *request)
+{
+    return first_open_message(request) < request->messages.count;
+}
+
 void offp_plan_wait(offp_request *request)
 {
-    size_t first = request->epilogue > 0 ? request->steps.items[request->epilogue - 1].wait.end : 0;
+    size_t first = first_open_message(request);
     if (!note_memory(request, OFFP_RESERVE(request->steps, 1)))
         return;
     if (request->epilogue == 0)

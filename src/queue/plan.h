@@ -35,6 +35,7 @@ void offp_plan_receive(offp_request *request, offp_layout *data, int peer, int t
 
 /* Waits for the messages that were added since the last wait. */
 void offp_plan_wait(offp_request *request);
+bool offp_plan_has_open_messages(const offp_request *request);
 
 /* Either side may be on a device. If only one is, it is read at the start or written behind the
  * last wait, and `combine` is NULL. */

@@ -105,9 +105,10 @@ static offp_status create_state(offp_link *link, bool is_direct)
     shm->peer_bell = (offp_bell *)shm->peer->bell.address;
     shm->flat = offp_layout_contiguous(&link->layout);
     shm->message = shm->end_part = shm->part = shm->known_done = OFFP_SHM_FIRST_COUNT;
-    shm->last_handshake = link->handshakes == OFFP_STANDARD_SEND
-                              ? UINT64_MAX
-                              : OFFP_SHM_FIRST_COUNT + link->handshakes;
+    uint64_t handshakes =
+        link->handshakes == OFFP_BUFFERED_SEND && !is_direct ? 0 : link->handshakes;
+    shm->last_handshake =
+        handshakes >= OFFP_BUFFERED_SEND ? UINT64_MAX : OFFP_SHM_FIRST_COUNT + handshakes;
     return OFFP_OK;
 }
 

@@ -38,8 +38,10 @@ typedef struct {
     void (*settle)(offp_link *link);
 } offp_transport;
 
-/* For `handshakes`. */
+/* For `handshakes`. A buffered send is a standard one that may end once the transport has a copy.
+ */
 #define OFFP_STANDARD_SEND UINT64_MAX
+#define OFFP_BUFFERED_SEND (UINT64_MAX - 1)
 #define OFFP_READY_SEND 0
 
 struct offp_link {
