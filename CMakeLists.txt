@@ -50,6 +50,16 @@ if(OFFPATH_WITH_PMEM2)
   pkg_check_modules(pmem2 IMPORTED_TARGET libpmem2)
 endif()
 
+# libfabric is loaded at run time.
+find_path(OFFPATH_FABRIC_HEADERS rdma/fi_trigger.h HINTS ENV LIBFABRIC_ROOT PATH_SUFFIXES include
+          DOC "The directory with rdma/fabric.h; without it there is no fabric transport")
+if(OFFPATH_FABRIC_HEADERS)
+  include_directories(SYSTEM ${OFFPATH_FABRIC_HEADERS})
+  add_compile_definitions(OFFP_HAVE_FABRIC)
+else()
+  message(STATUS "libfabric's headers are missing, so this build has no fabric transport")
+endif()
+
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 # The build tree has the installed one's shape, so that the command finds the interception library.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)

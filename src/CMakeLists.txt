@@ -77,6 +77,10 @@ add_library(offpath-objects OBJECT
 target_link_libraries(offpath-objects
   PUBLIC offpath-device offpath-meter offpath-tier MPI::MPI_C PkgConfig::png PkgConfig::isal)
 
+if(OFFPATH_FABRIC_HEADERS)
+  target_sources(offpath-objects PRIVATE fabric/endpoint.c fabric/work.c transport/fabric.c)
+endif()
+
 add_library(offpath SHARED)
 add_library(offpath::offpath ALIAS offpath)
 target_link_libraries(offpath PUBLIC MPI::MPI_C PRIVATE offpath-objects)

@@ -6,7 +6,7 @@ set(test_environment
   OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
   OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
   OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
-  HWLOC_COMPONENTS=-opencl,-gl HYDRA_IFACE=lo UCX_TLS=sm,self UCX_LOG_LEVEL=error)
+  HWLOC_COMPONENTS=-opencl,-gl HYDRA_IFACE=lo FI_SOCKETS_IFACE=lo UCX_TLS=sm,self UCX_LOG_LEVEL=error)
 # With GCC 12, the leak check itself crashes on the thread-local data of a library from dlopen.
 list(APPEND test_environment ASAN_OPTIONS=intercept_tls_get_addr=0
      LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/mpi_leaks.txt)
@@ -64,6 +64,7 @@ offpath_mpi_test(heat_kernels RANKS 1 LIBRARY heat-solver)
 heat_add_vector_kernel(test-heat_kernels eight_lanes 8 -Wno-psabi -Wno-missing-prototypes)
 
 include(devices.cmake)
+include(fabric.cmake)
 
 # Only the harness can tell the library's leaks from those of MPI_Finalize.
 list(APPEND test_environment ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0)

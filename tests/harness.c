@@ -114,6 +114,10 @@ int run_on_every_back_end(int argc, char **argv, const struct CMUnitTest tests[]
 {
     start(argc, argv);
     const char *chosen = getenv("TEST_DEVICE"), *device = chosen ? chosen : "thread";
+    const char *only = getenv("TEST_TRANSPORT");
+    if (only)
+        return finish(run_group(only, device, tests, count) +
+                      (chosen ? 0 : run_group(only, "inline", tests, count)));
     int failed = run_group("shm", device, tests, count) + run_group("mpi", device, tests, count);
     if (!chosen)
         failed +=
@@ -166,7 +170,7 @@ void free_buffer(void *buffer, bool shared)
 
 bool runs_by_itself(void)
 {
-    return !uses("inline") && (uses("shm") || world.thread_multiple) &&
+    return !uses("inline") && (uses("shm") || uses("fabric") || world.thread_multiple) &&
            !getenv("TEST_GPU_NO_COUNTERS");
 }
 

@@ -125,7 +125,7 @@ TEST(a_users_op_keeps_the_order_of_ranks)
 
 TEST(rounds_go_on_while_a_rank_sits_in_a_barrier)
 {
-    if (!uses("shm") && !world.thread_multiple)
+    if (!uses("shm") && !uses("fabric") && !world.thread_multiple)
         skip();
     int sum = world.rank;
     offp_request *r;

@@ -206,20 +206,17 @@ TEST(a_receive_that_found_its_send_cannot_be_withdrawn)
 
 TEST(a_transport_that_does_not_reach_is_an_error_on_both_sides)
 {
-    const char *transports[] = {"shm", "fabric"}, *reasons[] = {"share no memory", "no fabric"};
+    int data[2] = {0};
+    offp_comm *apart;
+    offp_request *r[2];
     setenv("OFFPATH_NODE_SIZE", "1", 1);
-    for (int i = 0; i < 2; i++) {
-        int data[2] = {0};
-        offp_comm *apart;
-        offp_request *r[2];
-        setenv("OFFPATH_TRANSPORT", transports[i], 1);
-        OK(offp_comm_create(MPI_COMM_WORLD, &apart));
-        OK(offp_recv_init(&data[0], 1, MPI_INT, previous_rank(), 0, apart, &r[0]));
-        OK(offp_send_init(&data[1], 1, MPI_INT, next_rank(), 0, apart, &r[1]));
-        FAILS(offp_match(2, r), OFFP_ERR_UNSUPPORTED, reasons[i]);
-        free_requests(2, r);
-        OK(offp_comm_free(apart));
-    }
+    setenv("OFFPATH_TRANSPORT", "shm", 1);
+    OK(offp_comm_create(MPI_COMM_WORLD, &apart));
+    OK(offp_recv_init(&data[0], 1, MPI_INT, previous_rank(), 0, apart, &r[0]));
+    OK(offp_send_init(&data[1], 1, MPI_INT, next_rank(), 0, apart, &r[1]));
+    FAILS(offp_match(2, r), OFFP_ERR_UNSUPPORTED, "share no memory");
+    free_requests(2, r);
+    OK(offp_comm_free(apart));
 }
 
 int main(int argc, char **argv)

@@ -37,7 +37,8 @@ static bool parse_time_or_auto(const char *text, double *seconds)
 static bool parse_transports(const char *text, offp_settings *settings)
 {
     static const char *const names[OFFP_TRANSPORT_NAMES] = {"shm", "fabric", "mpi"};
-    if (offp_is_word(text, "auto"))
+    settings->chooses_transports = offp_is_word(text, "auto");
+    if (settings->chooses_transports)
         text = "shm,fabric,mpi";
     unsigned seen = 0;
     size_t count = 0;
@@ -217,7 +218,8 @@ static bool parse_signal(const char *text, offp_settings *settings)
 
 const offp_setting offp_setting_table[] = {
     {PREFIX "TRANSPORT", "auto",
-     "A list of shm and mpi: each pair of ranks takes the first that reaches. auto is shm,mpi.",
+     "A list of shm, fabric and mpi: each pair of ranks takes the first that reaches. auto is all "
+     "three, but fabric only between machines and on a NIC that has deferred work.",
      "auto or a list of shm, fabric and mpi", parse_transports},
     {PREFIX "TIMEOUT", "none",
      "Seconds (or 500ms, 10min, 2h) after which a wait for a peer fails and says for whom it "

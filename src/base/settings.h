@@ -39,6 +39,7 @@ typedef struct {
 
 typedef struct {
     const char *transports[OFFP_TRANSPORT_NAMES + 1]; /* by preference; ends with NULL */
+    bool chooses_transports;                          /* auto */
     int node_size;                                    /* 0: the real nodes */
     double timeout;                                   /* 0: none */
     double warn_after;                                /* seconds of waiting before a warning */

@@ -6,6 +6,7 @@
 #include "comm/runtime.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static offp_status check_communicator(MPI_Comm mpi)
 {
@@ -21,7 +22,7 @@ static offp_status check_communicator(MPI_Comm mpi)
 
 static offp_status agree_on_settings(offp_comm *comm, offp_status status)
 {
-    uint64_t transports = 0;
+    uint64_t transports = comm->settings.chooses_transports;
     for (const char *const *name = comm->settings.transports; *name; name++)
         transports = offp_mix_text(transports, *name);
     offp_fact facts[] = {
@@ -33,10 +34,41 @@ static offp_status agree_on_settings(offp_comm *comm, offp_status status)
 
 static void destroy(offp_comm *comm)
 {
+    offp_fabric_drop(comm->fabric);
     offp_node_close(&comm->node);
     if (!comm->broken && comm->mpi != MPI_COMM_NULL)
         MPI_Comm_free(&comm->mpi);
     free(comm);
+}
+
+static bool lists_fabric(const offp_settings *settings)
+{
+    const char *const *name = settings->transports;
+    while (*name && strcmp(*name, "fabric") != 0)
+        name++;
+    return *name != NULL;
+}
+
+/* A job on one machine does not pay for loading libfabric unless it asks to. */
+static offp_status open_fabric(offp_comm *comm)
+{
+    bool is_named = !comm->settings.chooses_transports;
+    int sharers;
+    MPI_Comm_size(comm->node.machine, &sharers);
+    if (!lists_fabric(&comm->settings) || (!is_named && sharers == comm->size))
+        return OFFP_OK;
+    offp_status status = offp_fabric_hold(is_named, sharers, &comm->fabric);
+    if (status != OFFP_OK)
+        status = OFFP_FAIL(status, "there is no fabric transport: %s", offp_last_cause());
+    const char *name = comm->fabric ? offp_fabric_provider(comm->fabric) : "";
+    offp_fact provider = {"libfabric's provider", (int64_t)offp_mix_text(0, name),
+                          OFFP_FINGERPRINT};
+    status = offp_agree_on(comm, "offp_comm_create", status, 1, &provider);
+    if (status == OFFP_OK || is_named || comm->broken)
+        return status;
+    offp_fabric_drop(comm->fabric);
+    comm->fabric = NULL;
+    return OFFP_OK;
 }
 
 static offp_status connect_ranks(offp_comm *comm, MPI_Comm mpi)
@@ -46,7 +78,8 @@ static offp_status connect_ranks(offp_comm *comm, MPI_Comm mpi)
     OFFP_TRY(OFFP_MPI(MPI_Comm_set_errhandler, comm->mpi, MPI_ERRORS_RETURN));
     offp_mailbox_open(&comm->mailbox, comm->mpi);
     OFFP_TRY(offp_node_open(comm));
-    return offp_placement_find(comm, &comm->placement);
+    OFFP_TRY(offp_placement_find(comm, &comm->placement));
+    return open_fabric(comm);
 }
 
 offp_status offp_comm_create(MPI_Comm mpi, offp_comm **created)

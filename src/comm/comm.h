@@ -6,6 +6,7 @@
 #include "comm/mailbox.h"
 #include "comm/node.h"
 #include "comm/placement.h"
+#include "fabric/fabric.h"
 
 #include <offpath/comm.h>
 
@@ -15,6 +16,7 @@ struct offp_comm {
     offp_settings settings;
     offp_node_peers node;
     offp_placement placement;
+    offp_fabric *fabric; /* NULL unless all ranks have one, of the same provider */
     offp_mailbox mailbox;
     atomic_int users;    /* requests, grids and checkpoints */
     int64_t collectives; /* collective set-ups so far; keeps their messages apart */

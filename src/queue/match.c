@@ -108,6 +108,7 @@ static offp_status conclude(int n, offp_request *const requests[])
             const offp_message *message = request->messages.items[m];
             if (message->state == OFFP_MATCHED) {
                 request->calls_mpi |= message->link.transport->calls_mpi;
+                request->is_polled |= message->link.transport->is_polled;
                 continue;
             }
             request->phase = OFFP_REQUEST_SPENT;

@@ -44,7 +44,7 @@ struct offp_request {
     size_t first_wait; /* the steps before it belong to the start */
     size_t epilogue;   /* the steps from here on belong to the wait */
     bool relays;       /* it starts messages behind a wait, so peers depend on its progress */
-    bool calls_mpi;
+    bool calls_mpi, is_polled;
     enum { OFFP_REQUEST_NEW, OFFP_REQUEST_MATCHING, OFFP_REQUEST_READY, OFFP_REQUEST_SPENT } phase;
     offp_comm *comm;
     offp_checks checks;

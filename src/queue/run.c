@@ -249,7 +249,7 @@ static offp_status wait_here(offp_request *request)
 {
     if (run_to_the_end(request) >= OFFP_DONE)
         return OFFP_OK;
-    return offp_wait_until(&(offp_wait){.kind = request->calls_mpi ? OFFP_WAIT_MPI : OFFP_WAIT_PEER,
+    return offp_wait_until(&(offp_wait){.kind = request->is_polled ? OFFP_WAIT_MPI : OFFP_WAIT_PEER,
                                         .poll = run_to_the_end,
                                         .describe = describe,
                                         .subject = request,

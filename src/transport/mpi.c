@@ -222,6 +222,7 @@ const offp_transport offp_mpi_transport = {
     .name = "mpi",
     .summary = "MPI's own messages, anywhere that MPI reaches",
     .calls_mpi = true,
+    .is_polled = true,
     .reaches = reaches,
     .offer = offer_link,
     .accept = accept_link,

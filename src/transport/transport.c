@@ -5,8 +5,11 @@
 
 #include <string.h>
 
-const offp_transport *const offp_transport_table[] = {&offp_shm_transport, &offp_mpi_transport,
-                                                      NULL};
+const offp_transport *const offp_transport_table[] = {&offp_shm_transport,
+#ifdef OFFP_HAVE_FABRIC
+                                                      &offp_fabric_transport,
+#endif
+                                                      &offp_mpi_transport, NULL};
 
 static const offp_transport *find(const char *name)
 {
@@ -18,18 +21,14 @@ static const offp_transport *find(const char *name)
 
 offp_status offp_transport_choose(const offp_comm *comm, int peer, const offp_transport **chosen)
 {
-    const char *missing = NULL;
+
     for (const char *const *name = comm->settings.transports; *name; name++) {
         *chosen = find(*name);
-        if (!*chosen)
-            missing = *name;
-        else if ((*chosen)->reaches(comm, peer))
+        if (*chosen && (*chosen)->reaches(comm, peer))
             return OFFP_OK;
     }
     *chosen = NULL;
-    if (missing)
-        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
-                         "this build has no %s transport; add mpi to OFFPATH_TRANSPORT", missing);
+
     return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
                      "ranks %d and %d share no memory; add mpi to OFFPATH_TRANSPORT", comm->rank,
                      peer);

@@ -29,6 +29,7 @@ typedef struct {
     const char *name;
     const char *summary;
     bool calls_mpi;
+    bool is_polled; /* no peer rings this process's bell */
     /* Gives the same answer on both ranks. */
     bool (*reaches)(const offp_comm *comm, int peer);
     offp_status (*offer)(offp_link *link, offp_writer *offer);
@@ -63,7 +64,7 @@ struct offp_link {
     const offp_transport *transport;
 };
 
-extern const offp_transport offp_shm_transport, offp_mpi_transport;
+extern const offp_transport offp_shm_transport, offp_fabric_transport, offp_mpi_transport;
 
 /* Ends with NULL. */
 extern const offp_transport *const offp_transport_table[];
