@@ -99,7 +99,7 @@ target_link_libraries(offpath-reporter PRIVATE offpath-report)
 add_subdirectory(intercept)
 
 # The command starts every rank, so what needs MPI and the library's own libraries is a program apart.
-add_executable(offpath-info cli/info.c)
+add_executable(offpath-info cli/info.c cli/info_pairs.c)
 target_link_libraries(offpath-info PRIVATE offpath-objects)
 
 add_executable(offpath-ckpt

@@ -74,6 +74,8 @@ offpath_test(example-life ${MPIEXEC_EXECUTABLE} -n 3 $<TARGET_FILE:example-life>
 
 add_executable(victim victim.c)
 target_link_libraries(victim PRIVATE offpath)
+add_executable(ring-forever ring_forever.c)
+target_link_libraries(ring-forever PRIVATE offpath)
 add_executable(ckpt-job ckpt_job.c)
 add_executable(ckpt-job-journaled ckpt_job.c journal.c)
 target_link_libraries(ckpt-job PRIVATE offpath yielding)
@@ -81,7 +83,7 @@ target_link_libraries(ckpt-job-journaled PRIVATE offpath Threads::Threads)
 add_executable(settings-table settings_table.c)
 target_link_libraries(settings-table PRIVATE offpath-objects)
 get_target_property(link_time_code offpath-objects INTERPROCEDURAL_OPTIMIZATION_RELEASE)
-set_target_properties(settings-table test-internals test-meter test-placement test-tier PROPERTIES
+set_target_properties(settings-table test-internals test-meter test-placement ${fabric_tests} test-tier PROPERTIES
   INTERPROCEDURAL_OPTIMIZATION_RELEASE ${link_time_code})
 
 # Compiled here so that the compiler and the linter see them; `./dev fuzz` builds the fuzzers.
@@ -91,7 +93,7 @@ target_include_directories(fuzz-targets PRIVATE ${PROJECT_SOURCE_DIR}/include ${
 list(APPEND test_environment PYTHONDONTWRITEBYTECODE=1 TEST_BUILD=${PROJECT_BINARY_DIR}
      TEST_LAUNCHER=${MPIEXEC_EXECUTABLE} TEST_SANITIZE=${OFFPATH_SANITIZE})
 add_subdirectory(planted)
-foreach(name ckpt_command crashes devices heat killed project report run)
+foreach(name ckpt_command crashes devices heat killed project report run ${fabric_scripts})
   offpath_test(${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py -v)
 endforeach()
 

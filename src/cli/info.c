@@ -1,10 +1,12 @@
-/* offpath info: what this build can do on this machine. It does not start MPI. */
+/* offpath info: what this build can do on this machine. It starts MPI only under a launcher. */
 #include "base/error.h"
 #include "base/io.h"
 #include "base/machine.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/info_pairs.h"
+#include "cli/launched.h"
 #include "device/device.h"
 #include "tier/medium.h"
 #include "tier/place.h"
@@ -142,14 +144,8 @@ static void print_settings(void)
     }
 }
 
-int main(int argc, char **argv)
+static offp_status print_all(void)
 {
-    if (argc > 1) {
-        bool help = strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0;
-        fputs("Usage: offpath info\nShows the build, the machine, the tier and the settings.\n",
-              help ? stdout : stderr);
-        return help ? 0 : OFFP_EXIT_USAGE;
-    }
     offp_settings settings;
     offp_error failure = {0};
     offp_error_keep(&failure, offp_settings_load(&settings));
@@ -159,11 +155,43 @@ int main(int argc, char **argv)
         print_storage(&settings);
     print_back_ends();
     print_settings();
-    fflush(stdout);
+    return offp_error_raise(&failure);
+}
 
+static int conclude(offp_status status)
+{
+    fflush(stdout);
+    if (status != OFFP_OK)
+        fprintf(stderr, "offpath: %s\n", offp_last_error());
+    return status == OFFP_OK ? 0 : OFFP_EXIT_FAILURE;
+}
+
+/* A bad setting fails the communicator too. */
+static int run_as_a_job(void)
+{
+    int rank;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (rank == 0)
+        print_all();
+    offp_status status = offp_info_print_pairs();
+    int code = rank == 0 ? conclude(status) : 0;
+    MPI_Finalize();
+    return code;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc > 1) {
+        bool help = strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0;
+        fputs("Usage: offpath info\nShows the build, the machine, the tier and the settings;\n"
+              "under mpiexec, also the transport of each pair of ranks.\n",
+              help ? stdout : stderr);
+        return help ? 0 : OFFP_EXIT_USAGE;
+    }
+    if (offp_launched_as() >= 0)
+        return run_as_a_job();
+    int code = conclude(print_all());
     offp_settings_warn_unknown();
-    if (failure.status == OFFP_OK)
-        return 0;
-    fprintf(stderr, "offpath: %s\n", failure.message);
-    return OFFP_EXIT_FAILURE;
+    return code;
 }

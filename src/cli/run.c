@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/launched.h"
 #include "cli/options.h"
 #include "cli/program.h"
 #include "meter/protocol.h"
@@ -202,24 +203,13 @@ static int become(const char *file, char *const words[])
     return fail_to_run(cause);
 }
 
-/* The rank that a launcher has given this process, or -1. */
-static long launched_as(void)
-{
-    static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK",
-                                        "PALS_RANKID"};
-    const char *rank = NULL;
-    for (size_t i = 0; i < OFFP_COUNT_OF(names) && !rank; i++)
-        rank = getenv(names[i]);
-    return rank ? strtol(rank, NULL, 10) : -1;
-}
-
 static offp_status prepare_reports(request *asked, const char *directory,
                                    const offp_settings *settings)
 {
     if (asked->reports.count == 0 && settings->report)
         OFFP_TRY(offp_paths_add_list(&asked->reports, directory, settings->report));
     OFFP_TRY(pass_on_reports(&asked->reports));
-    long rank = asked->ranks > 0 ? -1 : launched_as();
+    long rank = asked->ranks > 0 ? -1 : offp_launched_as();
     if (rank > 0)
         return OFFP_OK;
     offp_status status = offp_paths_check(&asked->reports);
@@ -247,7 +237,7 @@ int offp_command_run(int argc, char **argv)
     int cause = offp_program_find(asked.program[0], program);
     if (cause != 0)
         return fail_to_run(cause);
-    if (asked.ranks == 0 && launched_as() <= 0 && offp_program_is_static(program))
+    if (asked.ranks == 0 && offp_launched_as() <= 0 && offp_program_is_static(program))
         offp_warn(
             "%s is linked statically, so its calls cannot be seen and there will be no report",
             program);

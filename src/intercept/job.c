@@ -11,6 +11,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 /* MPI_Init has just brought the ranks together, so this is long. */
 static const double PATIENCE = 60;
@@ -173,10 +176,22 @@ static int finalize(void)
     return result;
 }
 
+/* MPICH's launcher drops what it has not read when it hears of an abort. */
+static void let_launcher_read(void)
+{
+    enum { LOOKS = 200, MICROSECONDS = 1000 };
+    struct stat errors;
+    int unread = fstat(STDERR_FILENO, &errors) == 0 && S_ISFIFO(errors.st_mode);
+    for (int i = 0; i < LOOKS && unread > 0 && ioctl(STDERR_FILENO, FIONREAD, &unread) == 0; i++)
+        usleep(MICROSECONDS);
+}
+
 void offp_job_aborts(int code)
 {
-    if (measuring && OFFP_TIMING.on)
-        offp_reporter_take_leave(OFFP_FATE_ABORTED, code);
+    if (!measuring || !OFFP_TIMING.on)
+        return;
+    offp_reporter_take_leave(OFFP_FATE_ABORTED, code);
+    let_launcher_read();
 }
 
 static int abort_job(MPI_Comm comm, int code)
