@@ -52,6 +52,7 @@ offpath_mpi_test(datatypes RANKS 1 2 3 5 6 MULTIPLE 4)
 offpath_mpi_test(allreduce RANKS 1 2 3 4 6 MULTIPLE 5)
 offpath_mpi_test(collectives RANKS 1 2 3 5 MULTIPLE 4)
 offpath_mpi_test(placement RANKS 7 LIBRARY offpath-objects)
+offpath_mpi_test(scale RANKS 32)
 offpath_mpi_test(grid RANKS 2 6 MULTIPLE 3)
 offpath_mpi_test(halo RANKS 1 2 3 4 5 6 8 MULTIPLE 2)
 offpath_mpi_test(index_halo RANKS 1 2 5)
@@ -71,6 +72,10 @@ list(APPEND test_environment ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=
 
 offpath_test(example-stencil27 ${MPIEXEC_EXECUTABLE} -n 2 $<TARGET_FILE:example-stencil27> 90 9)
 offpath_test(example-life ${MPIEXEC_EXECUTABLE} -n 3 $<TARGET_FILE:example-life> 4500 19)
+
+if(OFFPATH_BUILD_BENCHMARKS)
+  offpath_test(bench-scaling ${MPIEXEC_EXECUTABLE} -n 2 $<TARGET_FILE:bench-scaling> 9 5)
+endif()
 
 add_executable(victim victim.c)
 target_link_libraries(victim PRIVATE offpath)
@@ -106,4 +111,4 @@ endif()
 # Two tests run at a time, but not beside one that is held to a real clock.
 set_tests_properties(devices meter-1 run PROPERTIES RUN_SERIAL ON)
 # These take long and depend little on the MPI or the sanitizers.
-set_tests_properties(huge-2 crashes PROPERTIES LABELS long)
+set_tests_properties(huge-2 scale-32 crashes PROPERTIES LABELS long)

@@ -10,6 +10,8 @@
 /* A cut across the rows costs more than its area: its cells lie one to a cache line. */
 static const double COST_OF_CUTTING_ROWS = 4;
 
+enum { MOST_DIVISORS = 1600 }; /* of any int */
+
 static bool allows(const offp_split *split, int axis, int ranks)
 {
     return ranks <= split->extent[axis] && (split->ranks[axis] == 0 || split->ranks[axis] == ranks);
@@ -26,16 +28,29 @@ static double cost_of(const offp_split *split, const int ranks[OFFP_AXES])
     return cost;
 }
 
+/* Falling. Returns how many there are. */
+static int list_divisors(int number, int divisors[MOST_DIVISORS])
+{
+    int small = 0;
+    for (int divisor = 1; divisor <= number / divisor; divisor++)
+        if (number % divisor == 0)
+            divisors[small++] = number / divisor;
+    int count = small;
+    while (small-- > 0)
+        if (number / divisors[small] != divisors[small])
+            divisors[count++] = number / divisors[small];
+    return count;
+}
+
 offp_status offp_split_choose_ranks(offp_split *split)
 {
     int best[OFFP_AXES] = {0};
     double least = INFINITY;
-    for (int first = split->size; first >= 1; first--) {
-        if (split->size % first != 0 || !allows(split, 0, first))
-            continue;
-        int rest = split->size / first;
-        for (int second = rest; second >= 1; second--) {
-            int ranks[OFFP_AXES] = {first, second, rest / second};
+    int divisors[MOST_DIVISORS], count = list_divisors(split->size, divisors);
+    for (int i = 0; i < count; i++) {
+        int first = divisors[i], rest = split->size / first;
+        for (int j = 0; j < count && allows(split, 0, first); j++) {
+            int second = divisors[j], ranks[OFFP_AXES] = {first, second, rest / second};
             if (rest % second == 0 && allows(split, 1, second) && allows(split, 2, ranks[2]) &&
                 cost_of(split, ranks) < least * (1 - 1e-9)) {
                 least = cost_of(split, ranks);
