@@ -127,7 +127,8 @@ TEST(neither_root_count_nor_nodes_change_a_bit_of_a_sum)
     enum { LONG = 20011, SHORT = 50 };
     static double values[LONG], sums[LONG], first[SHORT];
     for (int i = 0; i < LONG; i++)
-        values[i] = (double)(scramble((uint64_t)(i % SHORT * 64 + world.rank)) % 1000003) / 7e5;
+        values[i] =
+            (double)(scramble((uint64_t)i % SHORT * 64 + (uint64_t)world.rank) % 1000003) / 7e5;
     for (int number = 0; number < case_count(9); number++) {
         begin_case(number);
         place_at_random();
@@ -200,6 +201,12 @@ TEST(wrong_or_differing_arguments_fail_on_all_ranks)
     FAILS(
         offp_alltoall_init(in, INT64_MAX / 2, MPI_INT, out, INT64_MAX / 2, MPI_INT, world.comm, &r),
         OFFP_ERR_ARG, "too large");
+    FAILS(offp_alltoall_init(in, 1, MPI_INT, in, 1, MPI_INT, world.comm, &r), OFFP_ERR_ARG,
+          "overlap");
+    FAILS(offp_allreduce_init(in, in + 1, 2, MPI_INT, MPI_SUM, world.comm, &r), OFFP_ERR_ARG,
+          "overlap");
+    FAILS(offp_scatter_init(in, 1, MPI_INT, in + last, 1, MPI_INT, 0, world.comm, &r), OFFP_ERR_ARG,
+          "overlap");
     FAILS(offp_barrier_init(NULL, &r), OFFP_ERR_ARG, "NULL");
     if (world.size == 1)
         return;

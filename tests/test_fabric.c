@@ -95,11 +95,28 @@ TEST(a_rank_that_starts_after_its_peer_gave_up_is_told)
     }
 }
 
+TEST(a_rank_that_waits_learns_that_its_peer_has_freed_its_request)
+{
+    if (!uses("inline"))
+        return;
+    for (int waiter = 0; waiter < 2; waiter++) {
+        stream message;
+        stream_open(&message, stream_kinds[4], 0, false);
+        OK(offp_match(1, &message.request));
+        if (world.rank == waiter)
+            FAILS(exchange(1, &message.request), OFFP_ERR_TIMEOUT, "freed its request");
+        else
+            sleep_for(1.2); /* past the first probe */
+        stream_close(&message);
+    }
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         WITH_WORLD(the_provider_holds_queued_work_until_its_counter_is_there),
         WITH_WORLD(two_slots_are_enough_for_many_sends_in_many_pieces),
+        WITH_WORLD(a_rank_that_waits_learns_that_its_peer_has_freed_its_request),
         WITH_WORLD(a_rank_that_starts_after_its_peer_gave_up_is_told),
     };
     return run_on_every_back_end(argc, argv, tests, COUNT_OF(tests));

@@ -52,6 +52,7 @@ static offp_status plan_allgather(offp_planner *self, offp_comm *comm, offp_oper
     OFFP_TRY(offp_planner_measure(self, receive, "receive"));
     if (!is_in_place)
         OFFP_TRY(offp_planner_measure(self, send, "send"));
+    OFFP_TRY(offp_planner_check_apart(send, 1, receive, comm->size));
     if (self->bytes == 0)
         return OFFP_OK;
     offp_blocks all =

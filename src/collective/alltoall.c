@@ -109,6 +109,7 @@ static offp_status plan_alltoall(offp_planner *self, offp_comm *comm, offp_opera
     OFFP_TRY(offp_planner_measure(self, receive, "receive"));
     if (!is_in_place)
         OFFP_TRY(offp_planner_measure(self, send, "send"));
+    OFFP_TRY(offp_planner_check_apart(send, comm->size, receive, comm->size));
     if (self->bytes == 0)
         return OFFP_OK;
     bool relays = self->bytes <= LONGEST_RELAYED && comm->size >= FEWEST_RELAYING;

@@ -59,6 +59,26 @@ offp_status offp_planner_measure(offp_planner *self, offp_operand operand, const
     return OFFP_OK;
 }
 
+static bool is_dense(const offp_type_info *type)
+{
+    return type->size == type->extent && type->size == type->true_extent;
+}
+
+offp_status offp_planner_check_apart(offp_operand a, int a_blocks, offp_operand b, int b_blocks)
+{
+    offp_type_info x, y;
+    if (a.address == MPI_IN_PLACE || b.address == MPI_IN_PLACE)
+        return OFFP_OK;
+    OFFP_TRY(offp_type_query(a.type, &x));
+    OFFP_TRY(offp_type_query(b.type, &y));
+    int64_t gap = offp_offset_of(b.address) + y.true_low - offp_offset_of(a.address) - x.true_low;
+    bool meet = gap == 0 || (is_dense(&x) && is_dense(&y) && gap < a.count * x.size * a_blocks &&
+                             -gap < b.count * y.size * b_blocks);
+    if (meet && a.count > 0 && x.size > 0)
+        return OFFP_FAIL(OFFP_ERR_ARG, "the send and receive buffers overlap; use MPI_IN_PLACE");
+    return OFFP_OK;
+}
+
 bool offp_planner_may_use(const offp_planner *self, const offp_layout *data)
 {
     offp_layout_parts parts;

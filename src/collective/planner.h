@@ -43,6 +43,10 @@ offp_status offp_planner_check_root(const offp_planner *self, int root);
 /* Sets the size of a block, or holds the operand to it. `role` is "send" or "receive". */
 offp_status offp_planner_measure(offp_planner *self, offp_operand operand, const char *role);
 
+/* Refuses buffers of that many blocks if they plainly overlap. Both are measured, or one is in
+ * place. */
+offp_status offp_planner_check_apart(offp_operand a, int a_blocks, offp_operand b, int b_blocks);
+
 /* Whether every step may use the program's memory. A device's is there only at the start and behind
  * the last wait, and OFFPATH_CHECK wants to see it as one input or output. */
 bool offp_planner_may_use(const offp_planner *self, const offp_layout *data);

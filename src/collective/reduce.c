@@ -228,6 +228,9 @@ static offp_status prepare(reduction *plan, offp_comm *comm, const void *send, v
     OFFP_TRY(offp_planner_measure(
         planner, (offp_operand){gets_result ? receive : send, plan->count, plan->type},
         gets_result ? "receive" : "send"));
+    if (gets_result && send != receive)
+        OFFP_TRY(offp_planner_check_apart((offp_operand){send, plan->count, plan->type}, 1,
+                                          (offp_operand){receive, plan->count, plan->type}, 1));
     if (!plan->info.predefined) { /* the caller may free it */
         OFFP_TRY(OFFP_MPI(MPI_Type_dup, plan->type, &plan->request->own_type));
         plan->type = plan->request->own_type;

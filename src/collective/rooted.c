@@ -100,6 +100,8 @@ static offp_status plan_collection(offp_planner *self, offp_comm *comm, const co
         OFFP_TRY(offp_planner_measure(self, job->all, job->gathers ? "receive" : "send"));
     if (!is_root || job->own.address != MPI_IN_PLACE)
         OFFP_TRY(offp_planner_measure(self, job->own, job->gathers ? "send" : "receive"));
+    if (is_root)
+        OFFP_TRY(offp_planner_check_apart(job->own, 1, job->all, comm->size));
     if (self->bytes > 0)
         (is_root ? plan_root : plan_other)(self, job);
     return OFFP_OK;

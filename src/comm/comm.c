@@ -53,11 +53,12 @@ static bool lists_fabric(const offp_settings *settings)
 static offp_status open_fabric(offp_comm *comm)
 {
     bool is_named = !comm->settings.chooses_transports;
-    int sharers;
+    int place, sharers;
+    MPI_Comm_rank(comm->node.machine, &place);
     MPI_Comm_size(comm->node.machine, &sharers);
     if (!lists_fabric(&comm->settings) || (!is_named && sharers == comm->size))
         return OFFP_OK;
-    offp_status status = offp_fabric_hold(is_named, sharers, &comm->fabric);
+    offp_status status = offp_fabric_hold(is_named, place, sharers, &comm->fabric);
     if (status != OFFP_OK)
         status = OFFP_FAIL(status, "there is no fabric transport: %s", offp_last_cause());
     const char *name = comm->fabric ? offp_fabric_provider(comm->fabric) : "";

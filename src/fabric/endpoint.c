@@ -1,6 +1,7 @@
 #include "fabric/endpoint.h"
 
 #include "base/library.h"
+#include "base/numbers.h"
 #include "fabric/work.h"
 
 #include <rdma/fi_cm.h>
@@ -62,8 +63,9 @@ static offp_status list_providers(struct fi_info **found)
     hints->ep_attr->type = FI_EP_RDM;
     hints->domain_attr->threading = FI_THREAD_DOMAIN;
     hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
+    /* No FI_MR_PROV_KEY: cxi caches its own keys, and a closed region would then stay writable. */
     hints->domain_attr->mr_mode =
-        FI_MR_ENDPOINT | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR | FI_MR_RMA_EVENT;
+        FI_MR_ENDPOINT | FI_MR_ALLOCATED | FI_MR_VIRT_ADDR | FI_MR_RMA_EVENT;
     int code = fi.getinfo(FI_VERSION(1, 11), NULL, NULL, 0, hints, found);
     fi.freeinfo(hints);
     if (code != -FI_ENODATA)
@@ -81,7 +83,8 @@ static offp_status try_deferred_work(offp_fabric *self)
     add = (struct fi_op_cntr){self->trial.handle, 1};
     work = (struct fi_deferred_work){
         .triggering_cntr = add.cntr, .op_type = FI_OP_CNTR_ADD, .op.cntr = &add};
-    if (fi_control(&self->domain->fid, FI_QUEUE_WORK, &work) == -FI_ENOSYS)
+    int code = fi_control(&self->domain->fid, FI_QUEUE_WORK, &work);
+    if (code < 0 && code != -FI_EAGAIN && code != -FI_ENOSPC)
         return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "libfabric's %s provider has no deferred work",
                          offp_fabric_provider(self));
     return OFFP_OK;
@@ -102,6 +105,8 @@ static offp_status open_endpoint(offp_fabric *self)
     OFFP_TRY(OFFP_FI(fi_ep_bind, self->endpoint, &self->addresses->fid, 0));
     OFFP_TRY(OFFP_FI(fi_ep_bind, self->endpoint, &self->failures->fid,
                      FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION));
+    /* cxi of libfabric 2.3 to 2.6 crashes in a deferred atomic without one. */
+    OFFP_TRY(OFFP_FI(fi_ep_bind, self->endpoint, &self->trial.handle->fid, FI_WRITE));
     OFFP_TRY(OFFP_FI(fi_enable, self->endpoint));
     return OFFP_FI(fi_getname, &self->endpoint->fid, &self->name, &length);
 }
@@ -132,13 +137,34 @@ static int count_slots(const offp_fabric *self, int sharers)
     return (int)depth / sharers;
 }
 
-static offp_status open_first(offp_fabric *self, bool takes_software, int sharers)
+static bool begins_a_nic(const struct fi_info *info, const struct fi_info *first)
+{
+    while (strcmp(first->domain_attr->name, info->domain_attr->name) != 0)
+        first = first->next;
+    return first == info && !is_software(info);
+}
+
+/* A node's processes take its NICs in turn. */
+static const struct fi_info *first_choice(const struct fi_info *found, int place)
+{
+    int nics = 0;
+    for (const struct fi_info *info = found; info; info = info->next)
+        nics += begins_a_nic(info, found);
+    int left = nics > 0 ? place % nics : 0;
+    for (const struct fi_info *info = found; info; info = info->next)
+        if (begins_a_nic(info, found) && left-- == 0)
+            return info;
+    return found;
+}
+
+static offp_status open_first(offp_fabric *self, bool takes_software, int place, int sharers)
 {
     struct fi_info *found;
     OFFP_TRY(load());
     OFFP_TRY(list_providers(&found));
     offp_status status = OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "only software offers deferred work here");
-    for (const struct fi_info *info = found; info && status != OFFP_OK; info = info->next) {
+    for (const struct fi_info *info = first_choice(found, place); info && status != OFFP_OK;
+         info = info->next) {
         if (is_software(info) && !takes_software)
             continue;
         status = (self->info = fi.dupinfo(info)) ? open_endpoint(self) : OFFP_FAIL_NOMEM();
@@ -164,7 +190,7 @@ static offp_poll keep_moving(void *subject)
     return is_held ? OFFP_IDLE : OFFP_DONE;
 }
 
-offp_status offp_fabric_hold(bool takes_software, int sharers, offp_fabric **fabric)
+offp_status offp_fabric_hold(bool takes_software, int place, int sharers, offp_fabric **fabric)
 {
     offp_fabric *self = &the_fabric;
     OFFP_TRY(offp_progress_prepare());
@@ -172,9 +198,12 @@ offp_status offp_fabric_hold(bool takes_software, int sharers, offp_fabric **fab
     offp_status status = OFFP_OK;
     if (!self->info) {
         self->source = (offp_source){.advance = keep_moving, .subject = self};
-        status = open_first(self, takes_software, sharers);
+        status = open_first(self, takes_software, place, sharers);
     } else if (is_software(self->info) && !takes_software) {
         status = OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "only software offers deferred work here");
+    } else {
+        self->slots.all =
+            (int)offp_min(self->slots.all, offp_max(count_slots(self, sharers), FEWEST_SLOTS));
     }
     self->holders += status == OFFP_OK;
     pthread_mutex_unlock(&self->lock);
@@ -191,6 +220,12 @@ void offp_fabric_drop(offp_fabric *self)
     pthread_mutex_lock(&self->lock);
     self->holders--;
     pthread_mutex_unlock(&self->lock);
+}
+
+void offp_fabric_lose_slots(offp_fabric *self, uint64_t count)
+{
+    if (!is_software(self->info))
+        self->slots.all = (int)offp_max(self->slots.all - (int64_t)count, FEWEST_SLOTS);
 }
 
 const char *offp_fabric_provider(const offp_fabric *self)

@@ -65,6 +65,9 @@ offp_status offp_fabric_expose(offp_fabric *self, void *memory, size_t bytes,
                                const offp_fabric_counter *counter, struct fid_mr **region,
                                offp_target *target);
 
+/* To work that stays on the NIC for good. */
+void offp_fabric_lose_slots(offp_fabric *self, uint64_t count);
+
 offp_status offp_fabric_counter_open(offp_fabric *self, offp_fabric_counter *counter);
 offp_status offp_fabric_counter_raise(const offp_fabric_counter *counter);
 

@@ -10,15 +10,16 @@
 typedef struct offp_fabric offp_fabric;
 
 #ifdef OFFP_HAVE_FABRIC
-/* `sharers` are the processes that may use the same NIC. OFFP_ERR_UNSUPPORTED says why there is
- * none. While anyone holds the endpoint, every wait keeps it moving. */
-offp_status offp_fabric_hold(bool takes_software, int sharers, offp_fabric **fabric);
+/* This process has that `place` among the `sharers` of its node. OFFP_ERR_UNSUPPORTED says why
+ * there is none. While anyone holds the endpoint, every wait keeps it moving. */
+offp_status offp_fabric_hold(bool takes_software, int place, int sharers, offp_fabric **fabric);
 void offp_fabric_drop(offp_fabric *self);
 const char *offp_fabric_provider(const offp_fabric *self);
 #else
-static inline offp_status offp_fabric_hold(bool takes_software, int sharers, offp_fabric **fabric)
+static inline offp_status offp_fabric_hold(bool takes_software, int place, int sharers,
+                                           offp_fabric **fabric)
 {
-    (void)takes_software, (void)sharers, (void)fabric;
+    (void)takes_software, (void)place, (void)sharers, (void)fabric;
     return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "this build was made without libfabric's headers");
 }
 

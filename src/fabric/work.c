@@ -37,7 +37,7 @@ static offp_status open_items(offp_work *self, offp_fabric *fabric, int64_t coun
 
 /* What is chained behind a write must find its data there. */
 offp_status offp_work_open_write(offp_work *self, offp_fabric *fabric, fi_addr_t peer,
-                                 offp_target target, char *data, int64_t bytes)
+                                 offp_target target, void *data, int64_t bytes)
 {
     size_t most = fabric->info->ep_attr->max_msg_size;
     int64_t piece = most < LONGEST_PIECE ? (int64_t)most : LONGEST_PIECE;
@@ -45,7 +45,7 @@ offp_status offp_work_open_write(offp_work *self, offp_fabric *fabric, fi_addr_t
     item *it = self->items;
     for (int64_t at = 0; at < bytes; at += piece, it++) {
         size_t length = (size_t)offp_min(piece, bytes - at);
-        it->write.from = (struct iovec){data + at, length};
+        it->write.from = (struct iovec){(char *)data + at, length};
         it->write.to = (struct fi_rma_iov){target.address + (uint64_t)at, length, target.key};
         it->write.op = (struct fi_op_rma){fabric->endpoint,
                                           {.msg_iov = &it->write.from,
@@ -60,12 +60,12 @@ offp_status offp_work_open_write(offp_work *self, offp_fabric *fabric, fi_addr_t
     return OFFP_OK;
 }
 
-offp_status offp_work_open_increment(offp_work *self, offp_fabric *fabric, fi_addr_t peer,
-                                     offp_target target)
+offp_status offp_work_open_addition(offp_work *self, offp_fabric *fabric, fi_addr_t peer,
+                                    offp_target target, uint64_t amount)
 {
     OFFP_TRY(open_items(self, fabric, 1));
     item *it = self->items;
-    it->add.amount = 1;
+    it->add.amount = amount;
     it->add.from = (struct fi_ioc){&it->add.amount, 1};
     it->add.to = (struct fi_rma_ioc){target.address, 1, target.key};
     it->add.op = (struct fi_op_atomic){.ep = fabric->endpoint,
@@ -166,6 +166,7 @@ void offp_work_abandon(offp_work *self)
         return;
     LIST_REMOVE(self, entry);
     fail(self, FI_ECANCELED);
+    offp_fabric_lose_slots(self->fabric, self->queued - self->completed);
 }
 
 static void blame(offp_fabric *fabric, const struct fi_cq_err_entry *error)

@@ -23,9 +23,9 @@ typedef struct offp_batch_of_work {
 } offp_work;
 
 offp_status offp_work_open_write(offp_work *self, offp_fabric *fabric, fi_addr_t peer,
-                                 offp_target target, char *data, int64_t bytes);
-offp_status offp_work_open_increment(offp_work *self, offp_fabric *fabric, fi_addr_t peer,
-                                     offp_target target);
+                                 offp_target target, void *data, int64_t bytes);
+offp_status offp_work_open_addition(offp_work *self, offp_fabric *fabric, fi_addr_t peer,
+                                    offp_target target, uint64_t amount);
 
 /* It is to run once more, when `trigger` reaches `threshold`; advancing it queues it. */
 void offp_work_schedule(offp_work *self, const offp_fabric_counter *trigger, uint64_t threshold);

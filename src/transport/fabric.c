@@ -24,6 +24,12 @@ typedef struct fabric_link {
     offp_fabric_counter trigger;
     offp_work first;  /* the write, or the clear-to-send */
     offp_work signal; /* the sender's second */
+    /* Adds 0 to a word of the peer's that raises no counter, to learn whether that is still there.
+     */
+    offp_work probe;
+    fi_addr_t peer;
+    offp_target peer_pulse;
+    uint64_t pulse;
     uint64_t message, threshold;
     int left_in_lap;
     enum { AT_REST, ENDS_LAP, RESETTING, UNDER_WAY } phase;
@@ -32,7 +38,7 @@ typedef struct fabric_link {
 
 typedef struct {
     offp_fabric_name name;
-    offp_target word, data;
+    offp_target word, data; /* the sender has its pulse in place of data */
 } card;
 
 static fabric_link *abandoned; /* whose work may yet run */
@@ -122,11 +128,24 @@ static offp_poll start(offp_link *link)
     return link->failure == OFFP_OK ? OFFP_MOVED : OFFP_FAILED;
 }
 
+/* A side that only waits has no other work that could fail. The next look finds the answer. */
+static void send_probe(fabric_link *state)
+{
+    offp_work *probe = &state->probe;
+    if (!probe->fabric)
+        offp_work_open_addition(probe, state->fabric, state->peer, state->peer_pulse, 0);
+    if (probe->done.handle && offp_work_advance(probe) == OFFP_DONE) {
+        offp_work_schedule(probe, &state->trigger, 0);
+        offp_work_advance(probe);
+    }
+}
+
 static const char *why_lost(offp_link *link)
 {
-    const fabric_link *state = link->state;
+    fabric_link *state = link->state;
     pthread_mutex_lock(&state->fabric->lock);
-    bool has_failed = state->first.failure || state->signal.failure;
+    send_probe(state);
+    bool has_failed = state->first.failure || state->signal.failure || state->probe.failure;
     pthread_mutex_unlock(&state->fabric->lock);
     return has_failed ? "has given up or freed its request, has died, or is cut off" : NULL;
 }
@@ -149,12 +168,14 @@ static void destroy(offp_link *link)
     offp_fabric *fabric = state->fabric;
     stop(link);
     pthread_mutex_lock(&fabric->lock);
-    if (link->lingers) {
+    if (link->lingers || offp_work_advance(&state->probe) != OFFP_DONE) {
+        offp_work_abandon(&state->probe);
         offp_work_abandon(&state->signal);
         offp_work_abandon(&state->first);
         state->next_abandoned = abandoned;
         abandoned = state;
     } else {
+        offp_work_close(&state->probe);
         offp_work_close(&state->signal);
         offp_work_close(&state->first);
         OFFP_FI_CLOSE(state->trigger.handle);
@@ -196,9 +217,9 @@ static offp_status expose(const offp_link *link, offp_writer *text)
     OFFP_TRY(offp_fabric_expose(state->fabric, (void *)&state->word, sizeof state->word,
                                 link->sends ? &state->trigger : NULL, &state->word_region,
                                 &own.word));
-    if (!link->sends)
-        OFFP_TRY(offp_fabric_expose(state->fabric, state->data, bytes_on_the_wire(link), NULL,
-                                    &state->data_region, &own.data));
+    OFFP_TRY(offp_fabric_expose(state->fabric, link->sends ? (void *)&state->pulse : state->data,
+                                link->sends ? sizeof state->pulse : bytes_on_the_wire(link), NULL,
+                                &state->data_region, &own.data));
     offp_writer_put(text, &own, sizeof own);
     return OFFP_OK;
 }
@@ -213,8 +234,10 @@ static offp_status aim(const offp_link *link, offp_reader *text)
     if (link->sends)
         OFFP_TRY(offp_work_open_write(&state->first, state->fabric, peer, theirs.data, state->data,
                                       (int64_t)bytes_on_the_wire(link)));
-    return offp_work_open_increment(link->sends ? &state->signal : &state->first, state->fabric,
-                                    peer, theirs.word);
+    state->peer = peer;
+    state->peer_pulse = link->sends ? theirs.word : theirs.data;
+    return offp_work_open_addition(link->sends ? &state->signal : &state->first, state->fabric,
+                                   peer, theirs.word, 1);
 }
 
 /* Either card may be NULL. */
