@@ -51,6 +51,10 @@ function(offpath_device_test name ranks how)
     offpath_test(${name}-${ranks}-${device} ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${ranks}
                  $<TARGET_FILE:test-${name}> ${how})
     set_tests_properties(${name}-${ranks}-${device} PROPERTIES LABELS device)
+    # What these add to the other devices' runs depends little on the MPI or the sanitizers.
+    if(name MATCHES "match|transfer|misuse|halo" AND device MATCHES "hip|events")
+      set_tests_properties(${name}-${ranks}-${device} PROPERTIES LABELS "device;long")
+    endif()
     if(device STREQUAL OFFPATH_TEST_GPU)
       set_tests_properties(${name}-${ranks}-${device} PROPERTIES LABELS gpu)
     endif()

@@ -20,11 +20,11 @@ int main(int argc, char **argv)
         offp_send_init(buffers[1], BYTES, MPI_BYTE, (rank + 1) % size, 0, comm, &r[1]) ||
         offp_match(2, r))
         return 1;
-    setvbuf(stdout, NULL, _IOLBF, 0);
+    /* One write a line, so that the ranks' lines do not mix. */
     for (long step = 0; !offp_enqueue_start(queue, 2, r) && !offp_enqueue_wait(queue, 2, r); step++)
         if (step == WARM_UP)
-            printf("ready\n");
-    printf("%s\n", offp_last_error());
+            dprintf(STDOUT_FILENO, "ready\n");
+    dprintf(STDOUT_FILENO, "%s\n", offp_last_error());
     for (;;)
         pause();
 }
