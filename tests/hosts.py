@@ -8,6 +8,7 @@ from support import LAUNCHER, TIMEOUT, run
 
 NETWORK = "10.99.0"
 HOSTS = [f"{NETWORK}.{n}" for n in (11, 12)]
+IS_MPICH = "HYDRA" in run(LAUNCHER, "--version").stdout
 APART = ["--net", "--uts", "--mount", "--ipc"]
 OWN_PROCESSES = ["--pid", "--fork", "--kill-child", "--mount-proc"]
 
@@ -73,7 +74,7 @@ class Cluster:
 
     def command(self, transport, *program):
         """Two ranks on each host."""
-        if "HYDRA" in run(LAUNCHER, "--version").stdout:
+        if IS_MPICH:
             how = ["-launcher", "rsh", "-launcher-exec", self.agent, "-iface", "br0"]
             how += ["-disable-auto-cleanup", "-hosts"]
         else:

@@ -9,6 +9,9 @@ import hosts
 from support import BUILD, LAUNCHER, Case, run
 
 OFFPATH, HEAT, RING = (BUILD / "bin" / name for name in ("offpath", "offpath-heat", "ring-forever"))
+ends_normally = unittest.skipIf(
+    hosts.IS_MPICH, "over TCP, MPICH 4.0 may hang at the end of any job"
+)
 
 
 class Choice(Case):
@@ -37,11 +40,13 @@ class TwoHosts(Case):
         super().setUp()
         self.cluster = hosts.Cluster(self)
 
+    @ends_normally
     def test_auto_takes_no_software_provider(self):
         printed = self.output_of(*self.cluster.command("auto", OFFPATH, "info"))
         self.assertIn("ranks 0-1 on host0: shm to 0-1, mpi to 2-3\n", printed)
         self.assertIn("ranks 2-3 on host1: mpi to 0-1, shm to 2-3\n", printed)
 
+    @ends_normally
     def test_heat_gives_one_hosts_bits(self):
         problem = [HEAT, "--size", "30x17x20", "--steps", 30, "--tolerance", 1e-30, "--out"]
         self.output_of(LAUNCHER, "-n", 1, *problem, "one.npy")
@@ -50,6 +55,7 @@ class TwoHosts(Case):
             self.assertEqual(Path("two.npy").read_bytes(), Path("one.npy").read_bytes())
             Path("two.npy").unlink()
 
+    @ends_normally
     def test_collectives_on_mixed_transports(self):
         suite = ["TEST_TRANSPORT=shm,fabric", "TEST_CASES=7", "TEST_FILTER=random*"]
         self.output_of(*self.cluster.command("auto", *suite, BUILD / "bin" / "test-collectives"))
