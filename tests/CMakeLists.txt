@@ -111,4 +111,4 @@ endif()
 # Two tests run at a time, but not beside one that is held to a real clock.
 set_tests_properties(devices meter-1 run PROPERTIES RUN_SERIAL ON)
 # These take long and depend little on the MPI or the sanitizers.
-set_tests_properties(huge-2 scale-32 crashes ${fabric_scripts} PROPERTIES LABELS long)
+set_tests_properties(huge-2 scale-32 crashes example-life ${fabric_scripts} PROPERTIES LABELS long)
