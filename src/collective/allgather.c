@@ -49,10 +49,7 @@ static offp_status plan_allgather(offp_planner *self, offp_comm *comm, offp_oper
 {
     bool is_in_place = send.address == MPI_IN_PLACE;
     OFFP_TRY(offp_planner_begin(self, comm, "allgather"));
-    OFFP_TRY(offp_planner_measure(self, receive, "receive"));
-    if (!is_in_place)
-        OFFP_TRY(offp_planner_measure(self, send, "send"));
-    OFFP_TRY(offp_planner_check_apart(send, 1, receive, comm->size));
+    OFFP_TRY(offp_planner_measure_both(self, send, 1, receive));
     if (self->bytes == 0)
         return OFFP_OK;
     offp_blocks all =

@@ -106,10 +106,7 @@ static offp_status plan_alltoall(offp_planner *self, offp_comm *comm, offp_opera
 {
     bool is_in_place = send.address == MPI_IN_PLACE;
     OFFP_TRY(offp_planner_begin(self, comm, "alltoall"));
-    OFFP_TRY(offp_planner_measure(self, receive, "receive"));
-    if (!is_in_place)
-        OFFP_TRY(offp_planner_measure(self, send, "send"));
-    OFFP_TRY(offp_planner_check_apart(send, comm->size, receive, comm->size));
+    OFFP_TRY(offp_planner_measure_both(self, send, comm->size, receive));
     if (self->bytes == 0)
         return OFFP_OK;
     bool relays = self->bytes <= LONGEST_RELAYED && comm->size >= FEWEST_RELAYING;

@@ -79,6 +79,15 @@ offp_status offp_planner_check_apart(offp_operand a, int a_blocks, offp_operand 
     return OFFP_OK;
 }
 
+offp_status offp_planner_measure_both(offp_planner *self, offp_operand send, int send_blocks,
+                                      offp_operand receive)
+{
+    OFFP_TRY(offp_planner_measure(self, receive, "receive"));
+    if (send.address != MPI_IN_PLACE)
+        OFFP_TRY(offp_planner_measure(self, send, "send"));
+    return offp_planner_check_apart(send, send_blocks, receive, self->comm->size);
+}
+
 bool offp_planner_may_use(const offp_planner *self, const offp_layout *data)
 {
     offp_layout_parts parts;

@@ -47,6 +47,10 @@ offp_status offp_planner_measure(offp_planner *self, offp_operand operand, const
  * place. */
 offp_status offp_planner_check_apart(offp_operand a, int a_blocks, offp_operand b, int b_blocks);
 
+/* Both of the above, for a receive buffer with a block for each rank. `send` may be in place. */
+offp_status offp_planner_measure_both(offp_planner *self, offp_operand send, int send_blocks,
+                                      offp_operand receive);
+
 /* Whether every step may use the program's memory. A device's is there only at the start and behind
  * the last wait, and OFFPATH_CHECK wants to see it as one input or output. */
 bool offp_planner_may_use(const offp_planner *self, const offp_layout *data);
