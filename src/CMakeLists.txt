@@ -35,6 +35,7 @@ offpath_embed(kernel_ptx offp_kernel_ptx device/kernels.ptx)
 add_library(offpath-device STATIC ${kernel_source} ${kernel_ptx}
   device/accelerator.c device/allocation.c device/buffer.c device/device.c device/gpu.c
   device/gpu_driver.c device/gpu_stream.c device/inline.c device/pair.c device/pinned.c device/relay.c
+  device/triggers.c
   device/thread.c device/walk.c)
 target_link_libraries(offpath-device PUBLIC offpath-base offpath-opencl-headers)
 if(OFFPATH_OPENCL_HEADERS)

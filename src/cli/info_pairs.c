@@ -10,8 +10,8 @@ enum { LINE = 1024, HOST = 256 };
 
 static const char *transport_to(const offp_comm *comm, int peer)
 {
-    const offp_transport *chosen;
-    return offp_transport_choose(comm, peer, &chosen) == OFFP_OK ? chosen->name : "none";
+    const offp_transport *chosen = offp_transport_to(comm, peer, 0);
+    return chosen ? chosen->name : "none";
 }
 
 /* As in "node1: shm to 0-1, mpi to 2-3". */

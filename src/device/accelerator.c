@@ -8,7 +8,8 @@ enum { SMALLEST_CLASS = 8, KEPT_BYTES_A_CLASS = 16 << 20 };
 
 const char *const offp_kernel_names[OFFP_KERNELS] = {[OFFP_MOVE] = "offp_move",
                                                      [OFFP_START_PAIRS] = "offp_start_pairs",
-                                                     [OFFP_FINISH_PAIRS] = "offp_finish_pairs"};
+                                                     [OFFP_FINISH_PAIRS] = "offp_finish_pairs",
+                                                     [OFFP_RAISE_TRIGGERS] = "offp_raise_triggers"};
 
 offp_accelerator *offp_accelerator_hold(offp_accelerator *self)
 {

@@ -21,7 +21,13 @@ typedef struct {
 } offp_lane;
 
 /* The kernels of kernels.cl, and their text. */
-typedef enum { OFFP_MOVE, OFFP_START_PAIRS, OFFP_FINISH_PAIRS, OFFP_KERNELS } offp_kernel;
+typedef enum {
+    OFFP_MOVE,
+    OFFP_START_PAIRS,
+    OFFP_FINISH_PAIRS,
+    OFFP_RAISE_TRIGGERS,
+    OFFP_KERNELS
+} offp_kernel;
 extern const char *const offp_kernel_names[OFFP_KERNELS];
 extern const char offp_kernel_source[], offp_kernel_ptx[];
 
@@ -61,7 +67,9 @@ typedef struct {
     offp_status (*finish)(offp_lane lane); /* does block */
     void (*close)(offp_accelerator *self); /* NULL: it lives as long as the process */
 
-    /* For pairs; NULL without them. */
+    /* For pairs and triggers; NULL without them. The first is `pin` for another card's pages. */
+    offp_status (*pin_registers)(offp_accelerator *self, void *host, size_t bytes,
+                                 void **on_device);
     offp_status (*export_buffer)(offp_accelerator *self, void *handle, offp_ipc_handle *exported);
     offp_status (*import_buffer)(offp_accelerator *self, offp_ipc_handle exported, void **handle);
     void (*drop_import)(offp_accelerator *self, void *handle);

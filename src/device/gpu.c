@@ -70,14 +70,28 @@ static void withdraw(offp_accelerator *self, offp_allocation *allocation)
         release(self, allocation->handle);
 }
 
-static offp_status pin(offp_accelerator *self, void *host, size_t bytes, void **on_device)
+static offp_status pin_as(offp_accelerator *self, void *host, size_t bytes, unsigned kind,
+                          void **on_device)
 {
     ENTER(self);
-    OFFP_TRY(CALL(self, pin, host, bytes, OFFP_GPU_PIN_PORTABLE | OFFP_GPU_PIN_MAPPED));
+    OFFP_TRY(CALL(self, pin, host, bytes, OFFP_GPU_PIN_PORTABLE | OFFP_GPU_PIN_MAPPED | kind));
     offp_status status = CALL(self, pinned_address, on_device, host, 0);
     if (status != OFFP_OK)
         ((offp_gpu *)self)->vendor->unpin(host);
     return status;
+}
+
+static offp_status pin(offp_accelerator *self, void *host, size_t bytes, void **on_device)
+{
+    return pin_as(self, host, bytes, 0, on_device);
+}
+
+/* HIP has the flag, but some versions refuse it and take such pages as they are. */
+static offp_status pin_registers(offp_accelerator *self, void *host, size_t bytes, void **on_device)
+{
+    if (pin_as(self, host, bytes, OFFP_GPU_PIN_REGISTERS, on_device) == OFFP_OK)
+        return OFFP_OK;
+    return pin(self, host, bytes, on_device);
 }
 
 static void unpin(offp_accelerator *self, void *host)
@@ -167,6 +181,7 @@ static const offp_accelerator_table table = {
     .write = write_bytes,
     .launch = launch,
     .finish = finish,
+    .pin_registers = pin_registers,
     .export_buffer = export_buffer,
     .import_buffer = import_buffer,
     .drop_import = drop_import,

@@ -73,6 +73,7 @@ typedef struct {
     X(BEHIND_DEFAULT, 0, CU_STREAM_DEFAULT, hipStreamDefault)                                      \
     X(PIN_PORTABLE, 1, CU_MEMHOSTREGISTER_PORTABLE, hipHostRegisterPortable)                       \
     X(PIN_MAPPED, 2, CU_MEMHOSTREGISTER_DEVICEMAP, hipHostRegisterMapped)                          \
+    X(PIN_REGISTERS, 4, CU_MEMHOSTREGISTER_IOMEMORY, hipHostRegisterIoMemory)                      \
     X(AT_LEAST, 0, CU_STREAM_WAIT_VALUE_GEQ, hipStreamWaitValueGte)                                \
     X(POINTER_CONTEXT, 1, CU_POINTER_ATTRIBUTE_CONTEXT, HIP_POINTER_ATTRIBUTE_CONTEXT)             \
     X(POINTER_TYPE, 2, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, HIP_POINTER_ATTRIBUTE_MEMORY_TYPE)        \

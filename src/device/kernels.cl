@@ -189,4 +189,17 @@ KERNEL offp_finish_pairs(end_pointer const *ends, const long *gates, long count,
         ends[2 * i]->inside = 0;
     }
 }
+
+/* On one thread, so that all are raised or none. A store to a card's counter adds to it. */
+KERNEL offp_raise_triggers(volatile unsigned long *const *counters, long count,
+                           volatile unsigned long *raised, volatile const unsigned long *halted)
+{
+    if (*halted)
+        return;
+    FENCE();
+    for (long i = 0; i < count; i++)
+        *counters[i] = 1;
+    *raised = 1;
+    FENCE();
+}
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/library.h"
 #include "base/numbers.h"
+#include "fabric/cxi.h"
 #include "fabric/work.h"
 
 #include <rdma/fi_cm.h>
@@ -9,12 +10,6 @@
 #include <rdma/fi_trigger.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* Slingshot's extensions. They have never run on its hardware. */
-#if __has_include(<rdma/fi_cxi_ext.h>)
-#include <rdma/fi_cxi_ext.h>
-#define HAVE_CXI
-#endif
 
 /* `sockets` stalls in a burst of some thousand operations. */
 enum { SOFTWARE_SLOTS = 512, ASSUMED_NIC_SLOTS = 256, FEWEST_SLOTS = 2 };
@@ -129,11 +124,9 @@ static int count_slots(const offp_fabric *self, int sharers)
     size_t depth = ASSUMED_NIC_SLOTS;
     if (is_software(self->info))
         return SOFTWARE_SLOTS;
-#ifdef HAVE_CXI
-    struct fi_cxi_dom_ops *cxi;
-    if (fi_open_ops(&self->domain->fid, FI_CXI_DOM_OPS_6, 0, (void **)&cxi, NULL) == 0)
+    const offp_cxi_domain *cxi = offp_cxi_extension(&self->domain->fid, OFFP_CXI_DOMAIN);
+    if (cxi)
         cxi->get_dwq_depth(&self->domain->fid, &depth);
-#endif
     return (int)depth / sharers;
 }
 
@@ -266,18 +259,19 @@ offp_status offp_fabric_expose(offp_fabric *self, void *memory, size_t bytes,
     return OFFP_OK;
 }
 
+/* Providers do not agree on how to say that none is left. */
 offp_status offp_fabric_counter_open(offp_fabric *self, offp_fabric_counter *counter)
 {
-    OFFP_TRY(OFFP_FI(fi_cntr_open, self->domain, &(struct fi_cntr_attr){.wait_obj = FI_WAIT_NONE},
-                     &counter->handle, NULL));
-#ifdef HAVE_CXI
-    struct fi_cxi_cntr_ops *cxi;
+    if (OFFP_FI(fi_cntr_open, self->domain, &(struct fi_cntr_attr){.wait_obj = FI_WAIT_NONE},
+                &counter->handle, NULL) != OFFP_OK)
+        return OFFP_FAIL(OFFP_ERR_NOSPACE,
+                         "the NIC has no counter left (%s); free requests, or end "
+                         "OFFPATH_TRANSPORT with mpi",
+                         offp_last_cause());
+    const offp_cxi_counter *cxi = offp_cxi_extension(&counter->handle->fid, OFFP_CXI_COUNTER);
     size_t bytes;
-    if (strcmp(offp_fabric_provider(self), "cxi") != 0 ||
-        fi_open_ops(&counter->handle->fid, FI_CXI_COUNTER_OPS, 0, (void **)&cxi, NULL) != 0 ||
-        cxi->get_mmio_addr(&counter->handle->fid, &counter->mapped, &bytes) != 0)
+    if (!cxi || cxi->get_mmio_addr(&counter->handle->fid, &counter->mapped, &bytes) != 0)
         counter->mapped = NULL;
-#endif
     return OFFP_OK;
 }
 

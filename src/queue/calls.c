@@ -96,7 +96,7 @@ void offp_queue_run_call(void *context, void (*function)(void *), void *argument
     }
     /* The stream itself may be waiting for the request's peers. */
     if (queue->lane.accelerator && offp_queue_has_failed(queue) && is_a_step(function))
-        offp_run_release_pairs(argument);
+        offp_run_release_stream(argument);
 }
 
 /* The program's functions may take any time. */

@@ -58,9 +58,27 @@ static void pass_on(offp_queue *queue, int n, offp_request *const requests[],
         offp_queue_note_device(queue, queue->device->commit(queue->stream, hold));
 }
 
+/* The card then starts these without waiting for the relay. */
+static void enqueue_triggers(offp_queue *queue, int n, offp_request *const requests[])
+{
+    if (queue->delays || is_for_the_host(queue, n, requests))
+        return;
+    for (int i = 0; i < n && !offp_queue_has_failed(queue); i++) {
+        if (requests[i]->triggers.accelerator != queue->lane.accelerator)
+            continue;
+        for (size_t m = 0; m < requests[i]->messages.count; m++) {
+            offp_link *link = &requests[i]->messages.items[m]->link;
+            if (link->has_stream_trigger)
+                link->transport->announce(link);
+        }
+        offp_queue_note_device(queue, offp_triggers_raise(&requests[i]->triggers, queue->lane));
+    }
+}
+
 void offp_dispatch_starts(offp_queue *queue, int n, offp_request *const requests[])
 {
     enqueue_chores(queue, n, requests, OFFP_AT_START);
+    enqueue_triggers(queue, n, requests);
     pass_on(queue, n, requests, offp_call_start, OFFP_PASS);
 }
 

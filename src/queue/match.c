@@ -78,6 +78,21 @@ static bool describe_match(void *subject, char *text, size_t size)
     return died;
 }
 
+/* A stream can set off those messages that no work of the host's comes before. */
+static offp_status prepare_triggers(offp_request *request)
+{
+    if (!request->chores.accelerator || request->checks.enabled)
+        return OFFP_OK;
+    const offp_step *steps = request->steps.items;
+    for (size_t i = 0; i < request->steps.count && steps[i].kind == OFFP_STEP_START; i++) {
+        offp_link *link = &steps[i].start->link;
+        void *counter = link->transport->trigger ? link->transport->trigger(link) : NULL;
+        link->has_stream_trigger =
+            counter && offp_triggers_add(&request->triggers, request->chores.accelerator, counter);
+    }
+    return offp_triggers_prepare(&request->triggers);
+}
+
 static offp_status settle(offp_request *request)
 {
     for (size_t m = 0; m < request->messages.count; m++) {
@@ -89,6 +104,7 @@ static offp_status settle(offp_request *request)
         if (message->link.pair)
             OFFP_TRY(offp_chores_pair(&request->chores, message, message->link.pair));
     }
+    OFFP_TRY(prepare_triggers(request));
     return offp_pairs_prepare(&request->chores.pairs);
 }
 

@@ -1,5 +1,7 @@
 /* The sender offers; the receiver answers, with a card or with an error; the sender confirms, or
- * withdraws at any time before that. An error on either side reaches both. */
+ * withdraws at any time before that. An error on either side reaches both. Where a transport
+ * has run out, the sender offers the same receive the next one; a receiver asks for that by
+ * refusing. */
 #include "queue/matcher.h"
 
 #include "comm/runtime.h"
@@ -9,13 +11,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum { OFFER, ANSWER, CONFIRMATION, WITHDRAWAL } letter_kind;
+typedef enum { OFFER, ANSWER, REFUSAL, CONFIRMATION, WITHDRAWAL, OTHER_OFFER } letter_kind;
 
 /* Followed by the transport's card, or by an offp_error if `failed`. */
 typedef struct {
     int64_t kind, failed;
     uint64_t send_id;
-    int64_t context, tag, bytes;
+    int64_t context, tag, bytes, passed_over;
     uint64_t handshakes;
 } letterhead;
 
@@ -68,6 +70,7 @@ static offp_writer begin_letter(letter_kind kind, const offp_message *message, b
                        .context = message->context,
                        .tag = message->tag,
                        .bytes = link->bytes,
+                       .passed_over = link->passed_over,
                        .handshakes = link->handshakes};
     offp_writer text = {0};
     offp_writer_put(&text, &head, sizeof head);
@@ -100,14 +103,25 @@ static offp_status read_excuse(letter *got)
     return offp_error_raise(&error);
 }
 
-static void send_offer(matcher *self, offp_message *send)
+static void pass_over(offp_link *link)
 {
-    offp_link *link = &send->link;
-    offp_writer text = begin_letter(OFFER, send, false);
-    offp_status status = offp_transport_choose(self->comm, link->peer, &link->transport);
-    if (status == OFFP_OK)
-        status = link->transport->offer(link, &text);
-    send_letter(self, send, OFFER, &text, status, OFFP_OFFERED);
+    offp_link_disconnect(link);
+    link->passed_over++;
+}
+
+static void send_offer(matcher *self, offp_message *send, letter_kind kind)
+{
+    for (offp_link *link = &send->link;; pass_over(link)) {
+        offp_writer text = begin_letter(kind, send, false);
+        offp_status status = offp_link_choose(link);
+        if (status == OFFP_OK)
+            status = link->transport->offer(link, &text);
+        if (!offp_link_has_fallback(link, status)) {
+            send_letter(self, send, kind, &text, status, OFFP_OFFERED);
+            return;
+        }
+        free(text.bytes.items);
+    }
 }
 
 static offp_status check_length(const offp_message *receive)
@@ -131,6 +145,7 @@ static void answer_offer(matcher *self, offp_message *receive, letter *offer)
     offp_link *link = &receive->link;
     link->peer = offer->mail.source;
     link->bytes = offer->head.bytes;
+    link->passed_over = (int)offer->head.passed_over;
     link->handshakes = offer->head.handshakes;
     receive->tag = (int)offer->head.tag;
     receive->peer_id = offer->head.send_id;
@@ -141,9 +156,15 @@ static void answer_offer(matcher *self, offp_message *receive, letter *offer)
     offp_writer text = begin_letter(ANSWER, receive, false);
     offp_status status = check_length(receive);
     if (status == OFFP_OK)
-        status = offp_transport_choose(self->comm, link->peer, &link->transport);
+        status = offp_link_choose(link);
     if (status == OFFP_OK)
         status = link->transport->accept(link, &offer->body, &text);
+    if (offp_link_has_fallback(link, status)) {
+        offp_link_disconnect(link);
+        free(text.bytes.items);
+        text = begin_letter(REFUSAL, receive, false);
+        status = OFFP_OK;
+    }
     send_letter(self, receive, ANSWER, &text, status, OFFP_ACCEPTED);
 }
 
@@ -213,13 +234,31 @@ static offp_message *addressee(matcher *self, offp_match_state state, const lett
 static void take_answer(matcher *self, letter *answer)
 {
     offp_message *send = addressee(self, OFFP_OFFERED, answer);
-    if (send && answer->head.failed) {
+    if (!send)
+        return;
+    if (answer->head.failed) {
         fail(self, send, read_excuse(answer));
-    } else if (send) {
+        return;
+    }
+    offp_link *link = &send->link;
+    bool is_refused = answer->head.kind == REFUSAL;
+    offp_status status = is_refused ? OFFP_OK : link->transport->confirm(link, &answer->body);
+    if (is_refused || offp_link_has_fallback(link, status)) {
+        pass_over(link);
+        send_offer(self, send, OTHER_OFFER);
+    } else {
         offp_writer text = begin_letter(CONFIRMATION, send, false);
-        offp_status status = send->link.transport->confirm(&send->link, &answer->body);
         send_letter(self, send, CONFIRMATION, &text, status, OFFP_MATCHED);
     }
+}
+
+static void take_other_offer(matcher *self, letter *offer)
+{
+    offp_message *receive = addressee(self, OFFP_ACCEPTED, offer);
+    if (!receive)
+        return;
+    offp_link_disconnect(&receive->link);
+    answer_offer(self, receive, offer);
 }
 
 static void take_confirmation(matcher *self, letter *confirmation)
@@ -290,8 +329,10 @@ static bool read_mail(matcher *self)
             take_offer(self, got);
             continue;
         }
-        if (got->head.kind == ANSWER)
+        if (got->head.kind == ANSWER || got->head.kind == REFUSAL)
             take_answer(self, got);
+        else if (got->head.kind == OTHER_OFFER)
+            take_other_offer(self, got);
         else if (got->head.kind == CONFIRMATION)
             take_confirmation(self, got);
         else
@@ -354,7 +395,7 @@ void offp_matcher_post(offp_message *message)
     pthread_mutex_lock(&self->lock);
     message->id = ++self->last_id;
     if (message->link.sends)
-        send_offer(self, message);
+        send_offer(self, message, OFFER);
     else
         post_receive(self, message);
     pthread_mutex_unlock(&self->lock);

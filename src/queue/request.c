@@ -188,6 +188,7 @@ offp_status offp_request_destroy(offp_request *request)
     OFFP_TRY(offp_run_abandon(request));
     offp_queue_forget(request);
     bool keep_contents = lingers(request);
+    offp_triggers_clear(&request->triggers);
     free_messages(request);
     free_steps(request);
     free_memory(request, keep_contents);

@@ -5,6 +5,7 @@
 
 #include "base/cursor.h"
 #include "device/allocation.h"
+#include "device/triggers.h"
 #include "queue/check.h"
 #include "queue/chores.h"
 #include "queue/matcher.h"
@@ -49,6 +50,7 @@ struct offp_request {
     offp_comm *comm;
     offp_checks checks;
     offp_chores chores;
+    offp_triggers triggers;
 
     /* The enqueuing thread's. */
     offp_queue *queue;    /* that it was last started on */

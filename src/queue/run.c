@@ -151,6 +151,15 @@ offp_status offp_request_enqueue_chores(offp_request *request, offp_lane lane, o
     return offp_chores_enqueue(&request->chores, lane, OFFP_BEHIND_START, bytes_written(request));
 }
 
+static void note_triggers(offp_request *request)
+{
+    bool are_raised = offp_triggers_take(&request->triggers);
+    for (size_t i = 0; i < request->messages.count; i++) {
+        offp_link *link = &request->messages.items[i]->link;
+        link->is_triggered = are_raised && link->has_stream_trigger;
+    }
+}
+
 offp_status offp_run_start(offp_request *request)
 {
     if (request->checks.enabled)
@@ -159,6 +168,8 @@ offp_status offp_run_start(offp_request *request)
     offp_traffic_begin(&request->counts_as_traffic);
     request->waited_for = false;
     request->next_step = 0;
+    if (request->triggers.accelerator)
+        note_triggers(request);
     if (run_until(request, request->first_wait) == OFFP_FAILED)
         return offp_error_raise(&request->error);
     if (needs_attention(request))
@@ -302,8 +313,9 @@ offp_status offp_run_wait(offp_request *request)
                            bytes_written(request));
 }
 
-void offp_run_release_pairs(offp_request *request)
+void offp_run_release_stream(offp_request *request)
 {
+    request->running |= request->triggers.accelerator != NULL;
     for (size_t i = 0; i < request->messages.count; i++) {
         offp_link *link = &request->messages.items[i]->link;
         if (link->pair) {

@@ -14,8 +14,9 @@ bool offp_run_briefly(offp_request *request, double seconds);
 /* Those of a start, or of one side of a wait. */
 offp_status offp_request_enqueue_chores(offp_request *request, offp_lane lane, offp_moment moment);
 
-/* Stops the request's pairs, and lets a stream that waits for them go on. */
-void offp_run_release_pairs(offp_request *request);
+/* For a step that is skipped: what its stream does by itself leaves the request spent. Stops its
+ * pairs, and lets a stream that waits for them go on. */
+void offp_run_release_stream(offp_request *request);
 
 /* The request's progress source. */
 offp_poll offp_run_in_background(void *subject);

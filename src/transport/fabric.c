@@ -1,9 +1,9 @@
 /* The transport over libfabric's deferred work. A start queues its work and raises its side's
- * trigger:
+ * trigger; if a stream will raise that, the work is queued beforehand.
  *
- *   receiver: its trigger releases an atomic, the clear-to-send, which raises the sender's trigger
- * too; sender:   its trigger releases the write, and the write's completion releases an atomic,
- * which raises the receiver's count of arrivals. */
+ * The receiver's trigger releases an atomic, the clear-to-send, which raises the sender's trigger
+ * too. That releases the write, whose completion releases an atomic, which raises the receiver's
+ * count of arrivals. */
 #include "base/cursor.h"
 #include "fabric/work.h"
 #include "transport/transport.h"
@@ -31,6 +31,7 @@ typedef struct fabric_link {
     offp_target peer_pulse;
     uint64_t pulse;
     uint64_t message, threshold;
+    uint64_t announced; /* starts that a stream has yet to reach */
     int left_in_lap;
     enum { AT_REST, ENDS_LAP, RESETTING, UNDER_WAY } phase;
     struct fabric_link *next_abandoned;
@@ -83,32 +84,45 @@ static offp_poll advance_locked(offp_link *link)
     return first == OFFP_MOVED || last == OFFP_MOVED ? OFFP_MOVED : OFFP_IDLE;
 }
 
+static bool has_work(const offp_link *link, const fabric_link *state)
+{
+    return link->sends || state->message <= link->handshakes;
+}
+
+/* Queues the next message's work, unless that is done. */
+static void arm(const offp_link *link, fabric_link *state)
+{
+    if (state->phase != AT_REST)
+        return;
+    state->phase = UNDER_WAY;
+    state->message++;
+    if (!has_work(link, state))
+        return;
+    state->threshold += link->sends && state->message <= link->handshakes ? 2 : 1;
+    offp_work_schedule(&state->first, &state->trigger, state->threshold);
+    offp_work_advance(&state->first);
+    if (--state->left_in_lap == 0) {
+        state->phase = ENDS_LAP;
+    } else if (link->sends) {
+        offp_work_schedule(&state->signal, &state->first.done, state->first.due);
+        offp_work_advance(&state->signal);
+    }
+}
+
 static offp_poll advance(offp_link *link)
 {
     fabric_link *state = link->state;
     pthread_mutex_lock(&state->fabric->lock);
     offp_poll result = advance_locked(link);
-    pthread_mutex_unlock(&state->fabric->lock);
-    if (result != OFFP_DONE)
-        return result;
-    state->phase = AT_REST;
-    if (state->staging && !link->sends)
-        offp_layout_unpack(&link->layout, state->staging, link->bytes);
-    return OFFP_DONE;
-}
-
-static offp_status queue_and_trigger(fabric_link *state, bool sends, bool is_cleared_first)
-{
-    state->threshold += sends && is_cleared_first ? 2 : 1;
-    offp_work_schedule(&state->first, &state->trigger, state->threshold);
-    offp_work_advance(&state->first);
-    if (--state->left_in_lap == 0) {
-        state->phase = ENDS_LAP;
-    } else if (sends) {
-        offp_work_schedule(&state->signal, &state->first.done, state->first.due);
-        offp_work_advance(&state->signal);
+    if (result == OFFP_DONE) {
+        state->phase = AT_REST;
+        if (state->announced > 0)
+            arm(link, state);
     }
-    return offp_fabric_counter_raise(&state->trigger);
+    pthread_mutex_unlock(&state->fabric->lock);
+    if (result == OFFP_DONE && state->staging && !link->sends)
+        offp_layout_unpack(&link->layout, state->staging, link->bytes);
+    return result;
 }
 
 static offp_poll start(offp_link *link)
@@ -116,16 +130,34 @@ static offp_poll start(offp_link *link)
     fabric_link *state = link->state;
     if (state->staging && link->sends)
         offp_layout_pack(state->staging, &link->layout, link->bytes);
-    bool is_cleared_first = ++state->message <= link->handshakes;
     link->failure = OFFP_OK;
     link->needs_attention = true;
     pthread_mutex_lock(&state->fabric->lock);
-    state->phase = UNDER_WAY;
-    if (link->sends || is_cleared_first)
-        link->failure = queue_and_trigger(state, link->sends, is_cleared_first);
+    arm(link, state);
+    state->announced -= state->announced > 0;
+    if (has_work(link, state) && !link->is_triggered)
+        link->failure = offp_fabric_counter_raise(&state->trigger);
     offp_work_progress(state->fabric);
     pthread_mutex_unlock(&state->fabric->lock);
     return link->failure == OFFP_OK ? OFFP_MOVED : OFFP_FAILED;
+}
+
+/* The host must pack first, or there is nothing to set off. */
+static void *trigger(const offp_link *link)
+{
+    const fabric_link *state = link->state;
+    if (link->sends ? state->staging && link->bytes > 0 : link->handshakes == OFFP_READY_SEND)
+        return NULL;
+    return state->trigger.mapped;
+}
+
+static void announce(offp_link *link)
+{
+    fabric_link *state = link->state;
+    pthread_mutex_lock(&state->fabric->lock);
+    state->announced++;
+    arm(link, state);
+    pthread_mutex_unlock(&state->fabric->lock);
 }
 
 /* A side that only waits has no other work that could fail. The next look finds the answer. */
@@ -273,8 +305,11 @@ const offp_transport offp_fabric_transport = {
     .name = "fabric",
     .summary = "libfabric's deferred work; has run on its sockets provider, and never on a NIC",
     .is_polled = true,
+    .runs_out = true,
     .reaches = reaches,
     .offer = offer_link,
     .accept = exchange_cards,
     .confirm = confirm_link,
+    .trigger = trigger,
+    .announce = announce,
 };

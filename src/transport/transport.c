@@ -19,19 +19,29 @@ static const offp_transport *find(const char *name)
     return *entry;
 }
 
-offp_status offp_transport_choose(const offp_comm *comm, int peer, const offp_transport **chosen)
+const offp_transport *offp_transport_to(const offp_comm *comm, int peer, int place)
 {
-
     for (const char *const *name = comm->settings.transports; *name; name++) {
-        *chosen = find(*name);
-        if (*chosen && (*chosen)->reaches(comm, peer))
-            return OFFP_OK;
+        const offp_transport *transport = find(*name);
+        if (transport && transport->reaches(comm, peer) && place-- == 0)
+            return transport;
     }
-    *chosen = NULL;
+    return NULL;
+}
 
+offp_status offp_link_choose(offp_link *link)
+{
+    if ((link->transport = offp_transport_to(link->comm, link->peer, link->passed_over)))
+        return OFFP_OK;
     return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
-                     "ranks %d and %d share no memory; add mpi to OFFPATH_TRANSPORT", comm->rank,
-                     peer);
+                     "ranks %d and %d share no memory; add mpi to OFFPATH_TRANSPORT",
+                     link->comm->rank, link->peer);
+}
+
+bool offp_link_has_fallback(const offp_link *link, offp_status status)
+{
+    return status == OFFP_ERR_NOSPACE && link->transport && link->transport->runs_out &&
+           offp_transport_to(link->comm, link->peer, link->passed_over + 1);
 }
 
 offp_status offp_card_take(offp_reader *card, void *data, size_t bytes)

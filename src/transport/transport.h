@@ -30,6 +30,7 @@ typedef struct {
     const char *summary;
     bool calls_mpi;
     bool is_polled; /* no peer rings this process's bell */
+    bool runs_out;  /* a link that fails with OFFP_ERR_NOSPACE may take the next transport */
     /* Gives the same answer on both ranks. */
     bool (*reaches)(const offp_comm *comm, int peer);
     offp_status (*offer)(offp_link *link, offp_writer *offer);
@@ -37,6 +38,10 @@ typedef struct {
     offp_status (*confirm)(offp_link *link, offp_reader *answer);
     /* On both sides, once the match has succeeded; may be NULL. */
     void (*settle)(offp_link *link);
+    /* Both may be NULL. The first gives the word to which a stream may store 1 to set a start off,
+     * or NULL. The second tells of such a start when it is enqueued; any thread may call it. */
+    void *(*trigger)(const offp_link *link);
+    void (*announce)(offp_link *link);
 } offp_transport;
 
 /* For `handshakes`. A buffered send is a standard one that may end once the transport has a copy.
@@ -52,6 +57,8 @@ struct offp_link {
     bool needs_attention;
     bool lingers;        /* set by stop: the data may still be read, so its memory must stay */
     offp_status failure; /* behind OFFP_FAILED */
+    bool has_stream_trigger;
+    bool is_triggered; /* for start: a stream has done that */
 
     bool sends;
     int64_t bytes;       /* the sender's; the receiver's layout may hold more */
@@ -62,6 +69,7 @@ struct offp_link {
     offp_comm *comm;
     int peer;
     const offp_transport *transport;
+    int passed_over; /* transports that reach the peer, but had run out */
 };
 
 extern const offp_transport offp_shm_transport, offp_fabric_transport, offp_mpi_transport;
@@ -69,8 +77,14 @@ extern const offp_transport offp_shm_transport, offp_fabric_transport, offp_mpi_
 /* Ends with NULL. */
 extern const offp_transport *const offp_transport_table[];
 
-/* The first transport of OFFPATH_TRANSPORT that reaches the peer. */
-offp_status offp_transport_choose(const offp_comm *comm, int peer, const offp_transport **chosen);
+/* Of the transports in OFFPATH_TRANSPORT that reach the peer, the one at `place`; or NULL. */
+const offp_transport *offp_transport_to(const offp_comm *comm, int peer, int place);
+
+/* Sets the link's transport. */
+offp_status offp_link_choose(offp_link *link);
+
+/* Whether a set-up that failed with `status` can be tried on another transport. */
+bool offp_link_has_fallback(const offp_link *link, offp_status status);
 
 /* Reads the next part of a peer's card. */
 offp_status offp_card_take(offp_reader *card, void *data, size_t bytes);

@@ -40,6 +40,11 @@ static void run_finish_pairs(const double_argument *a)
     offp_finish_pairs(P(0), P(1), N(2), (unsigned long)N(3));
 }
 
+static void run_raise_triggers(const double_argument *a)
+{
+    offp_raise_triggers(P(0), N(1), P(2), P(3));
+}
+
 static void run_boundary(const double_argument *a)
 {
     heat_boundary(P(0), N(1), P(2), N(3), N(4), N(5), N(6), N(7), N(8), a[9].real, a[10].real);
@@ -60,6 +65,7 @@ const double_kernel *double_kernel_named(const char *name)
     static const double_kernel kernels[] = {{"offp_move", "ppnppnnnnnnpn", run_move},
                                             {"offp_start_pairs", "ppnnp", run_start_pairs},
                                             {"offp_finish_pairs", "ppnn", run_finish_pairs},
+                                            {"offp_raise_triggers", "pnpp", run_raise_triggers},
                                             {"heat_boundary", "pnpnnnnnnnn", run_boundary},
                                             {"heat_interior", "pnpnnnnnnnn", run_interior},
                                             {"bounce", "pnpnn", run_bounce},
