@@ -245,6 +245,9 @@ int main(int argc, char **argv)
         bench_expect(!*end && sides[i] > 0 && sides[i] <= LONGEST_SIDE,
                      "usage: bench-scaling [LIFE-SIDE HEAT-SIDE], each from 1 to 16384");
     }
+    const char *tasks = getenv("SLURM_STEP_NUM_TASKS");
+    bench_expect(ranks > 1 || !tasks || strtol(tasks, NULL, 10) == 1,
+                 "srun has started separate jobs of one rank; set SLURM_MPI_TYPE");
     offp_comm *comm;
     offp_queue *queue;
     bench_require(offp_comm_create(MPI_COMM_WORLD, &comm));

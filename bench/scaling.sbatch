@@ -9,6 +9,10 @@
 # sbatch [--nodes=N] bench/scaling.sbatch [DIRECTORY-OF-THE-PROGRAMS [LIFE-SIDE HEAT-SIDE]]
 set -euo pipefail
 programs=${1:-build/release/bin}
+if [[ ! -x $programs/bench-scaling ]]; then
+    echo "There is no $programs/bench-scaling; build with -DOFFPATH_BUILD_BENCHMARKS=ON" >&2
+    exit 1
+fi
 
 for ((nodes = 1; ; nodes = 2 * nodes < SLURM_JOB_NUM_NODES ? 2 * nodes : SLURM_JOB_NUM_NODES)); do
     launch=(srun --nodes="$nodes" --ntasks=$((nodes * SLURM_NTASKS_PER_NODE)))

@@ -80,6 +80,45 @@ TEST(starts_on_a_stream_and_on_the_host_take_turns)
     OK(offp_queue_free(host));
 }
 
+TEST(a_ready_send_and_an_allreduce_start_from_the_stream)
+{
+    nic_double_install(world.comm->fabric, PLENTY);
+    stream message;
+    offp_request *sum;
+    int *values = new_data(2 * sizeof(int), false), *there = on_device(values);
+    stream_open(&message, stream_kinds[3], 0, true);
+    OK(offp_match(1, &message.request));
+    OK(offp_allreduce_init(there, there + 1, 1, MPI_INT, MPI_SUM, world.comm, &sum));
+    for (int turn = 1; turn <= 6; turn++) {
+        values[0] = turn * (world.rank + 1);
+        if (world.rank == 1)
+            OK(offp_enqueue_start(world.queue, 1, &message.request));
+        OK(exchange(1, &sum));
+        CHECK(values[1] == 3 * turn);
+        if (world.rank == 0) {
+            enqueue_exchange(&message);
+        } else {
+            OK(offp_enqueue_wait(world.queue, 1, &message.request));
+            stream_enqueue_check(&message);
+        }
+        OK(offp_queue_wait(world.queue));
+    }
+    OK(offp_request_free(sum));
+    stream_close(&message);
+    free_data(values, false);
+}
+
+TEST(a_lost_peer_is_found_with_no_counter_to_spare)
+{
+    nic_double_install(world.comm->fabric, world.rank == 0 ? 3 : 2);
+    stream message;
+    stream_open(&message, stream_kinds[1], 0, false);
+    OK(offp_match(1, &message.request));
+    if (world.rank == 0)
+        FAILS(exchange(1, &message.request), OFFP_ERR_TIMEOUT, "freed its request");
+    stream_close(&message);
+}
+
 TEST(a_start_behind_a_failure_sends_nothing)
 {
     nic_double_install(world.comm->fabric, PLENTY);
@@ -141,6 +180,8 @@ int main(int argc, char **argv)
         WITH_WORLD(the_stream_raises_the_counter_of_work_that_was_queued_before),
         WITH_WORLD(starts_on_a_stream_and_on_the_host_take_turns),
         WITH_WORLD(without_another_transport_both_ranks_learn_that_counters_ran_out),
+        WITH_WORLD(a_ready_send_and_an_allreduce_start_from_the_stream),
+        WITH_WORLD(a_lost_peer_is_found_with_no_counter_to_spare),
         WITH_WORLD(a_start_behind_a_failure_sends_nothing),
         /* Last, since the setting that it changes is then gone. */
         WITH_WORLD(a_message_takes_the_next_transport_when_counters_run_out),

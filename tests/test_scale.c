@@ -98,6 +98,7 @@ static int shared_mappings(void)
 TEST(a_rank_in_a_ring_holds_the_same_among_4_and_among_32)
 {
     int mappings[2];
+    long heap[2];
     setenv("OFFPATH_NODE_SIZE", "2", 1);
     for (int all = 0; all < 2; all++) {
         MPI_Comm part;
@@ -105,16 +106,23 @@ TEST(a_rank_in_a_ring_holds_the_same_among_4_and_among_32)
         offp_request *halo;
         MPI_Comm_split(MPI_COMM_WORLD, all ? 0 : world.rank / 4, world.rank, &part);
         OK(offp_comm_create(part, &comm));
+        double began = MPI_Wtime();
         blocks made = open_blocks(comm, 1);
         OK(offp_halo_gather_init(1, &made.field, OFFP_BOX, MPI_INFO_NULL, &halo));
+        double seconds = MPI_Wtime() - began;
         OK(exchange(1, &halo));
+        /* What freeing gives back is Offpath's; MPI keeps its own. */
+        heap[all] = (long)mallinfo2().uordblks;
         mappings[all] = shared_mappings();
         CHECK(halo->messages.count == 4);
         OK(offp_request_free(halo));
         close_blocks(made);
+        heap[all] -= (long)mallinfo2().uordblks;
+        printf("among %d: set-up %.1f ms, %ld bytes\n", all ? 32 : 4, 1e3 * seconds, heap[all]);
         OK(offp_comm_free(comm));
         MPI_Comm_free(&part);
     }
+    CHECK(heap[1] <= heap[0] + 8192); /* malloc's caches blur it */
     CHECK(world.size == 32 && mappings[0] > 0 && mappings[1] <= mappings[0] + 1);
 }
 

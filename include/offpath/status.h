@@ -13,7 +13,7 @@ typedef enum {
     OFFP_ERR_MISMATCH,    /* ranks, or a file and a field, disagree */
     OFFP_ERR_TIMEOUT,     /* a peer did not answer in time, or never will */
     OFFP_ERR_NOMEM,       /* out of memory */
-    OFFP_ERR_NOSPACE,     /* a file system is full */
+    OFFP_ERR_NOSPACE,     /* a file system is full, or a NIC's counters have run out */
     OFFP_ERR_IO,          /* a file cannot be opened, read or written */
     OFFP_ERR_CORRUPT,     /* a file is damaged or is not what its name says */
     OFFP_ERR_UNSUPPORTED, /* valid, but not possible in this build or on this machine */

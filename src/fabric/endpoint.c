@@ -265,8 +265,8 @@ offp_status offp_fabric_counter_open(offp_fabric *self, offp_fabric_counter *cou
     if (OFFP_FI(fi_cntr_open, self->domain, &(struct fi_cntr_attr){.wait_obj = FI_WAIT_NONE},
                 &counter->handle, NULL) != OFFP_OK)
         return OFFP_FAIL(OFFP_ERR_NOSPACE,
-                         "the NIC has no counter left (%s); free requests, or end "
-                         "OFFPATH_TRANSPORT with mpi",
+                         "the NIC has no counter left (%s): matched requests hold them, and failed "
+                         "ones for good; end OFFPATH_TRANSPORT with mpi",
                          offp_last_cause());
     const offp_cxi_counter *cxi = offp_cxi_extension(&counter->handle->fid, OFFP_CXI_COUNTER);
     size_t bytes;

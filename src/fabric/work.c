@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 
+#include <rdma/fi_atomic.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_trigger.h>
 #include <stdlib.h>
@@ -32,7 +33,7 @@ static offp_status open_items(offp_work *self, offp_fabric *fabric, int64_t coun
     self->fabric = fabric;
     self->count = (uint64_t)count;
     LIST_INSERT_HEAD(&fabric->batches, self, entry);
-    return offp_fabric_counter_open(fabric, &self->done);
+    return OFFP_OK;
 }
 
 /* What is chained behind a write must find its data there. */
@@ -57,11 +58,11 @@ offp_status offp_work_open_write(offp_work *self, offp_fabric *fabric, fi_addr_t
                                           FI_DELIVERY_COMPLETE};
         it->work = (struct fi_deferred_work){.op_type = FI_OP_WRITE, .op.rma = &it->write.op};
     }
-    return OFFP_OK;
+    return offp_fabric_counter_open(fabric, &self->done);
 }
 
-offp_status offp_work_open_addition(offp_work *self, offp_fabric *fabric, fi_addr_t peer,
-                                    offp_target target, uint64_t amount)
+static offp_status open_atomic(offp_work *self, offp_fabric *fabric, fi_addr_t peer,
+                               offp_target target, uint64_t amount)
 {
     OFFP_TRY(open_items(self, fabric, 1));
     item *it = self->items;
@@ -81,6 +82,13 @@ offp_status offp_work_open_addition(offp_work *self, offp_fabric *fabric, fi_add
     return OFFP_OK;
 }
 
+offp_status offp_work_open_addition(offp_work *self, offp_fabric *fabric, fi_addr_t peer,
+                                    offp_target target, uint64_t amount)
+{
+    OFFP_TRY(open_atomic(self, fabric, peer, target, amount));
+    return offp_fabric_counter_open(fabric, &self->done);
+}
+
 void offp_work_schedule(offp_work *self, const offp_fabric_counter *trigger, uint64_t threshold)
 {
     self->due += self->count;
@@ -95,7 +103,7 @@ static bool is_pending(const offp_work *self)
 
 static bool take_completions(offp_work *self)
 {
-    if (!is_pending(self) || self->failure)
+    if (!is_pending(self) || self->failure || !self->done.handle)
         return false;
     uint64_t fresh = fi_cntr_read(self->done.handle) - self->completed;
     self->completed += fresh;
@@ -108,7 +116,8 @@ static void fail(offp_work *self, int code)
     if (self->failure)
         return;
     self->failure = code;
-    self->fabric->slots.used -= (int)(self->queued - self->completed);
+    if (self->done.handle)
+        self->fabric->slots.used -= (int)(self->queued - self->completed);
 }
 
 /* Slots come back only when their batches are looked at, and their owners may be busy elsewhere. */
@@ -150,6 +159,18 @@ offp_poll offp_work_advance(offp_work *self)
     return self->completed == self->due ? OFFP_DONE : moved ? OFFP_MOVED : OFFP_IDLE;
 }
 
+void offp_work_probe(offp_work *self, offp_fabric *fabric, fi_addr_t peer, offp_target target)
+{
+    if (is_pending(self) || self->failure ||
+        (!self->fabric && open_atomic(self, fabric, peer, target, 0) != OFFP_OK))
+        return;
+    ssize_t code = fi_atomicmsg(fabric->endpoint, &self->items->add.op.msg, FI_COMPLETION);
+    if (code == 0)
+        self->queued++;
+    else if (code != -FI_EAGAIN)
+        fail(self, (int)-code);
+}
+
 void offp_work_close(offp_work *self)
 {
     if (!self->fabric)
@@ -166,15 +187,17 @@ void offp_work_abandon(offp_work *self)
         return;
     LIST_REMOVE(self, entry);
     fail(self, FI_ECANCELED);
-    offp_fabric_lose_slots(self->fabric, self->queued - self->completed);
+    if (self->done.handle)
+        offp_fabric_lose_slots(self->fabric, self->queued - self->completed);
 }
 
-static void blame(offp_fabric *fabric, const struct fi_cq_err_entry *error)
+static offp_work *batch_of(offp_fabric *fabric, const void *context)
 {
     offp_work *batch;
     LIST_FOREACH (batch, &fabric->batches, entry)
-        if ((uintptr_t)error->op_context - (uintptr_t)batch->items < batch->count * sizeof(item))
-            fail(batch, error->err ? abs(error->err) : FI_EIO);
+        if ((uintptr_t)context - (uintptr_t)batch->items < batch->count * sizeof(item))
+            break;
+    return batch;
 }
 
 void offp_work_progress(offp_fabric *fabric)
@@ -184,7 +207,10 @@ void offp_work_progress(offp_fabric *fabric)
         struct fi_cq_err_entry error = {0};
         if (got < 0 && fi_cq_readerr(fabric->failures, &error, 0) <= 0)
             return;
-        if (got < 0)
-            blame(fabric, &error);
+        offp_work *batch = batch_of(fabric, got < 0 ? error.op_context : entry.op_context);
+        if (batch && got < 0)
+            fail(batch, error.err ? abs(error.err) : FI_EIO);
+        else if (batch && !batch->done.handle)
+            batch->completed++;
     }
 }

@@ -33,6 +33,10 @@ void offp_work_schedule(offp_work *self, const offp_fabric_counter *trigger, uin
 /* After a failure it stays idle, with `failure` set. */
 offp_poll offp_work_advance(offp_work *self);
 
+/* Adds 0 to a word of the peer's, to learn whether that is still there, unless the last time is
+ * still unanswered. It takes no counter and no slot, since those may have run out. */
+void offp_work_probe(offp_work *self, offp_fabric *fabric, fi_addr_t peer, offp_target target);
+
 void offp_work_close(offp_work *self);
 
 /* In place of closing work that may yet run. All that it refers to must stay. */

@@ -24,9 +24,7 @@ typedef struct fabric_link {
     offp_fabric_counter trigger;
     offp_work first;  /* the write, or the clear-to-send */
     offp_work signal; /* the sender's second */
-    /* Adds 0 to a word of the peer's that raises no counter, to learn whether that is still there.
-     */
-    offp_work probe;
+    offp_work probe;  /* of a word that raises no counter */
     fi_addr_t peer;
     offp_target peer_pulse;
     uint64_t pulse;
@@ -161,22 +159,11 @@ static void announce(offp_link *link)
 }
 
 /* A side that only waits has no other work that could fail. The next look finds the answer. */
-static void send_probe(fabric_link *state)
-{
-    offp_work *probe = &state->probe;
-    if (!probe->fabric)
-        offp_work_open_addition(probe, state->fabric, state->peer, state->peer_pulse, 0);
-    if (probe->done.handle && offp_work_advance(probe) == OFFP_DONE) {
-        offp_work_schedule(probe, &state->trigger, 0);
-        offp_work_advance(probe);
-    }
-}
-
 static const char *why_lost(offp_link *link)
 {
     fabric_link *state = link->state;
     pthread_mutex_lock(&state->fabric->lock);
-    send_probe(state);
+    offp_work_probe(&state->probe, state->fabric, state->peer, state->peer_pulse);
     bool has_failed = state->first.failure || state->signal.failure || state->probe.failure;
     pthread_mutex_unlock(&state->fabric->lock);
     return has_failed ? "has given up or freed its request, has died, or is cut off" : NULL;
@@ -194,25 +181,35 @@ static offp_status stop(offp_link *link)
     return OFFP_OK;
 }
 
+static void keep(fabric_link *state)
+{
+    state->next_abandoned = abandoned;
+    abandoned = state;
+}
+
 static void destroy(offp_link *link)
 {
     fabric_link *state = link->state;
     offp_fabric *fabric = state->fabric;
     stop(link);
     pthread_mutex_lock(&fabric->lock);
-    if (link->lingers || offp_work_advance(&state->probe) != OFFP_DONE) {
+    offp_work_progress(fabric);
+    if (link->lingers) {
         offp_work_abandon(&state->probe);
         offp_work_abandon(&state->signal);
         offp_work_abandon(&state->first);
-        state->next_abandoned = abandoned;
-        abandoned = state;
+        keep(state);
     } else {
-        offp_work_close(&state->probe);
+        bool is_probing = state->probe.completed < state->probe.queued;
+        (is_probing ? offp_work_abandon : offp_work_close)(&state->probe);
         offp_work_close(&state->signal);
         offp_work_close(&state->first);
         OFFP_FI_CLOSE(state->trigger.handle);
         free(state->staging);
-        free(state);
+        if (is_probing)
+            keep(state);
+        else
+            free(state);
     }
     pthread_mutex_unlock(&fabric->lock);
 }
