@@ -2,8 +2,11 @@ include(CMakePackageConfigHelpers)
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/offpath)
 
 install(TARGETS offpath offpath-mpi EXPORT offpath)
-install(TARGETS offpath-ckpt offpath-info offpath-reporter DESTINATION ${CMAKE_INSTALL_LIBDIR}/offpath)
-install(TARGETS offpath-cli offpath-heat)
+install(TARGETS offpath-cc offpath-ckpt offpath-info offpath-linker offpath-reporter
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/offpath)
+install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/offpath/service-source
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/offpath)
+install(TARGETS offpath-cli offpath-heat offpath-omp offpath-service)
 install(DIRECTORY include/ TYPE INCLUDE)
 install(EXPORT offpath NAMESPACE offpath:: FILE offpathTargets.cmake
         DESTINATION ${package_directory})

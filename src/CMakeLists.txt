@@ -4,7 +4,7 @@ check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE LANGUAGES 
 
 # What needs no MPI comes in archives, from which each library and program takes its part.
 add_library(offpath-base STATIC
-  base/array.c base/bell.c base/copier.c base/cursor.c base/desc.c base/directory.c base/draft.c
+  base/array.c base/bell.c base/command.c base/copier.c base/cursor.c base/desc.c base/directory.c base/draft.c
   base/error.c base/heap.c base/io.c base/layout.c base/library.c base/machine.c base/parse.c base/progress.c base/rounds.c
   base/setting_table.c base/settings.c base/team.c base/text.c base/thread.c base/traffic.c base/wait.c)
 target_include_directories(offpath-base PUBLIC ${PROJECT_SOURCE_DIR}/include .)
@@ -98,6 +98,8 @@ add_executable(offpath-reporter reporter/launcher.c reporter/main.c reporter/spo
 target_link_libraries(offpath-reporter PRIVATE offpath-report)
 
 add_subdirectory(intercept)
+add_subdirectory(offload)
+add_subdirectory(cc)
 
 # The command starts every rank, so what needs MPI and the library's own libraries is a program apart.
 add_executable(offpath-info cli/info.c cli/info_pairs.c)
@@ -108,12 +110,13 @@ add_executable(offpath-ckpt
   cli/options.c)
 target_link_libraries(offpath-ckpt PRIVATE offpath-objects offpath-report)
 
-add_executable(offpath-cli cli/main.c cli/options.c cli/program.c cli/report.c cli/run.c)
+add_executable(offpath-cli
+  cli/device.c cli/emulator.c cli/main.c cli/options.c cli/program.c cli/report.c cli/run.c)
 target_compile_definitions(offpath-cli PRIVATE OFFP_LIBRARY_DIRECTORY="${bin_to_lib}"
   OFFP_INTERCEPT_LIBRARY="$<TARGET_SONAME_FILE_NAME:offpath-mpi>")
 target_link_libraries(offpath-cli PRIVATE offpath-report)
 target_link_options(offpath-cli PRIVATE LINKER:--as-needed)
-add_dependencies(offpath-cli offpath-ckpt offpath-info offpath-mpi)
+add_dependencies(offpath-cli offpath-cc offpath-ckpt offpath-info offpath-mpi)
 set_target_properties(offpath-cli PROPERTIES OUTPUT_NAME offpath)
 set_property(TARGET offpath-cli offpath-info APPEND
              PROPERTY COMPILE_DEFINITIONS OFFP_MPI_LAUNCHER="${MPIEXEC_EXECUTABLE}")

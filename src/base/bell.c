@@ -7,10 +7,20 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-void offp_bell_wake(offp_bell *bell)
+static void wake(offp_bell *bell, int sleepers)
 {
     atomic_fetch_add(&bell->rings, 1);
-    syscall(SYS_futex, &bell->rings, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    syscall(SYS_futex, &bell->rings, FUTEX_WAKE, sleepers, NULL, NULL, 0);
+}
+
+void offp_bell_wake(offp_bell *bell)
+{
+    wake(bell, INT_MAX);
+}
+
+void offp_bell_wake_one(offp_bell *bell)
+{
+    wake(bell, 1);
 }
 
 uint32_t offp_bell_listen(offp_bell *bell)

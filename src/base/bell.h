@@ -10,6 +10,7 @@ typedef struct {
 } offp_bell;
 
 void offp_bell_wake(offp_bell *bell);
+void offp_bell_wake_one(offp_bell *bell);
 
 /* Call after a store that someone may be waiting for. No fence orders the two, which keeps the fast
  * path cheap; a ring that is lost in this way costs one nap, and every nap is short. */

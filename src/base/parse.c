@@ -120,3 +120,33 @@ bool offp_parse_rate(const char *text, double *bytes_a_second)
     unit += strncasecmp(unit, "b", 1) == 0;
     return offp_is_blank(unit) || offp_is_word(unit, "/s");
 }
+
+static bool take_core(const char **text, int limit, long *core)
+{
+    char *end;
+    *text += strspn(*text, OFFP_BLANKS);
+    if (**text < '0' || **text > '9')
+        return false;
+    *core = strtol(*text, &end, 10);
+    *text = end + strspn(end, OFFP_BLANKS);
+    return *core < limit;
+}
+
+bool offp_parse_cores(const char *text, int64_t which, uint64_t cores[], int limit)
+{
+    int64_t lists = 1;
+    for (const char *colon = text; (colon = strchr(colon, ':')); colon++)
+        lists++;
+    for (int64_t list = 0;; list += *text++ == ':') {
+        long first, last;
+        if (!take_core(&text, limit, &first))
+            return false;
+        last = first;
+        if (*text == '-' && (text++, !take_core(&text, limit, &last) || last < first))
+            return false;
+        for (long core = first; cores && list == which % lists && core <= last; core++)
+            cores[core / 64] |= UINT64_C(1) << core % 64;
+        if (*text != ',' && *text != ':')
+            return *text == '\0';
+    }
+}

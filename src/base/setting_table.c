@@ -1,6 +1,7 @@
 /* Each setting: its meaning, and how its value is read. */
 #include "base/settings.h"
 
+#include "base/machine.h"
 #include "base/numbers.h"
 #include "base/parse.h"
 
@@ -124,6 +125,30 @@ static bool parse_clock(const char *text, offp_settings *settings)
 static bool parse_launcher(const char *text, offp_settings *settings)
 {
     settings->launcher = offp_is_word(text, "auto") ? NULL : text;
+    return true;
+}
+
+static bool parse_service(const char *text, offp_settings *settings)
+{
+    settings->service = offp_is_word(text, "auto") ? NULL : text;
+    return !is_none(text);
+}
+
+static bool parse_service_cores(const char *text, offp_settings *settings)
+{
+    settings->service_cores = offp_is_word(text, "auto") ? NULL : text;
+    return !settings->service_cores || offp_parse_cores(text, 0, NULL, OFFP_CORES_MAX);
+}
+
+static bool parse_sysroot(const char *text, offp_settings *settings)
+{
+    settings->sysroot = is_none(text) ? NULL : text;
+    return true;
+}
+
+static bool parse_clang(const char *text, offp_settings *settings)
+{
+    settings->clang = offp_is_word(text, "auto") ? NULL : text;
     return true;
 }
 
@@ -292,5 +317,19 @@ const offp_setting offp_setting_table[] = {
      "How long the program may run, or none; a checkpoint is due in time before that. auto follows "
      "SLURM_JOB_END_TIME.",
      "auto, none or " A_TIME, parse_time_limit},
+    {PREFIX "SERVICE", "auto",
+     "The shell command whose input and output reach the offload service, such as ssh DPU "
+     "offpath-service. auto starts one on this machine, over shared memory.",
+     "auto or a command", parse_service},
+    {PREFIX "SERVICE_CORES", "auto",
+     "The cores on which the offload service runs, such as 4-7,12. Of several lists with colons "
+     "between them, a node's ranks take one each. auto is those with which it starts.",
+     "auto or lists of cores such as 4-7,12 or 4,5:6,7", parse_service_cores},
+    {PREFIX "SYSROOT", "none",
+     "A copy of the device's root file system, against which offpath cc compiles and links regions.",
+     "none or a directory", parse_sysroot},
+    {PREFIX "CLANG", "auto",
+     "The compiler behind offpath cc. auto is the first of clang-19, clang-22 and clang on the path.",
+     "auto or a program", parse_clang},
 };
 const size_t offp_setting_count = OFFP_COUNT_OF(offp_setting_table);

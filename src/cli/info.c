@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/info_pairs.h"
-#include "cli/launched.h"
+#include "base/launched.h"
 #include "device/device.h"
 #include "tier/medium.h"
 #include "tier/place.h"

@@ -15,7 +15,7 @@ static int run_apart(int argc, char **argv)
 {
     (void)argc;
     char name[NAME_MAX], path[PATH_MAX];
-    snprintf(name, sizeof name, "offpath/offpath-%s", argv[0]);
+    snprintf(name, sizeof name, "offpath/offpath-%s", strcmp(argv[0], "c++") == 0 ? "cc" : argv[0]);
     if (offp_find_installed(name, path) == OFFP_OK && execv(path, argv) != 0)
         offp_io_failure("run", path, errno);
     return offp_complain(OFFP_EXIT_FAILURE);
@@ -28,6 +28,8 @@ static const struct {
     {"run", "run a program, and show where its time goes", offp_command_run},
     {"report", "render saved reports, show their scaling, or hold one to a baseline",
      offp_command_report},
+    {"cc", "compile and link C, with OpenMP target regions for the offload service", run_apart},
+    {"c++", "the same for C++", run_apart},
     {"ckpt", "list, verify, export or prune checkpoints", run_apart},
     {"info", "show the build, the machine, the tier and the settings", run_apart},
 };

@@ -1,11 +1,13 @@
 /* offpath run: becomes the program, with the interception library loaded into it; or becomes the
  * launcher, which starts this command again for each rank. */
+#include "base/command.h"
 #include "base/error.h"
 #include "base/io.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/launched.h"
+#include "cli/device.h"
+#include "base/launched.h"
 #include "cli/options.h"
 #include "cli/program.h"
 #include "meter/protocol.h"
@@ -19,13 +21,15 @@
 #include <wordexp.h>
 
 static const char usage[] =
-    "Usage: offpath run [-n RANKS] [--report FILE]... -- PROGRAM [ARGUMENT]...\n"
+    "Usage: offpath run [-n RANKS] [--report FILE]... [--offload ARCH] -- PROGRAM [ARGUMENT]...\n"
     "Runs an unmodified MPI program, and shows on standard error where its time went.\n"
     "\n"
     "  -n RANKS        start that many ranks with the MPI's launcher, or OFFPATH_LAUNCHER;\n"
     "                  without it, put your own launcher first: srun offpath run -- PROGRAM\n"
     "  --report FILE   also write the report to FILE: .json, .html, .csv, .txt, or\n"
     "                  .talp.json for TALP-Pages\n"
+    "  --offload ARCH  the program's target regions are for x86_64 or aarch64; unless that is\n"
+    "                  this machine's, or OFFPATH_SERVICE names a device, qemu runs them\n"
     "\n"
     "The program's standard output and exit status pass through.\n";
 
@@ -38,6 +42,7 @@ enum { EXIT_NOT_RUNNABLE = 126, EXIT_NOT_FOUND = 127 };
 
 typedef struct {
     long ranks; /* 0: no launcher */
+    unsigned device; /* its ELF machine; 0: none named */
     bool help, shielded;
     offp_paths reports;
     char **program;
@@ -55,7 +60,8 @@ static offp_status parse_ranks(const char *text, long *ranks)
 static offp_status parse(int argc, char **argv, const char *directory, request *asked)
 {
     static const struct option options[] = {{"report", required_argument, NULL, 'r'},
-                                            {"shielded", no_argument, NULL, 's'},
+                                            {"offload", required_argument, NULL, 'o'},
+{"shielded", no_argument, NULL, 's'},
                                             {"set", required_argument, NULL, 'e'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
@@ -66,6 +72,8 @@ static offp_status parse(int argc, char **argv, const char *directory, request *
             OFFP_TRY(parse_ranks(optarg, &asked->ranks));
         else if (option == 'r')
             OFFP_TRY(offp_paths_add(&asked->reports, directory, optarg));
+        else if (option == 'o')
+            OFFP_TRY(offp_machine_parse(optarg, &asked->device));
         else if (option == 'e' && putenv(optarg) != 0)
             return OFFP_FAIL_NOMEM();
         else if (option == '?')
@@ -156,38 +164,28 @@ static offp_status split_launcher(const char *text, wordexp_t *words)
     return OFFP_OK;
 }
 
-typedef OFFP_ARRAY(char *) command;
-
-__attribute__((format(printf, 2, 3))) static bool add_word(command *words, const char *format, ...)
-{
-    char *word;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&word, format, arguments);
-    va_end(arguments);
-    return length >= 0 && OFFP_PUSH(*words, word);
-}
-
 /* Open MPI passes no variable on to other nodes, so the settings travel in the command. */
-static offp_status compose(const request *asked, const char *launcher, command *words)
+static offp_status compose(const request *asked, const char *launcher, offp_command *command)
 {
     wordexp_t first;
     char self[PATH_MAX];
     OFFP_TRY(offp_find_self(self));
     OFFP_TRY(split_launcher(launcher, &first));
-    bool added = true;
     for (size_t i = 0; i < first.we_wordc; i++)
-        added &= add_word(words, "%s", first.we_wordv[i]);
-    added &= add_word(words, "-n") && add_word(words, "%ld", asked->ranks) &&
-             add_word(words, "%s", self) && add_word(words, "run") && add_word(words, "--shielded");
+        offp_command_add(command, "%s", first.we_wordv[i]);
+    offp_command_add(command, "-n");
+    offp_command_add(command, "%ld", asked->ranks);
+    offp_command_add(command, "%s", self);
+    offp_command_add(command, "run");
+    offp_command_add(command, "--shielded");
     for (char **entry = environ; *entry; entry++)
         if (strncmp(*entry, "OFFPATH_", strlen("OFFPATH_")) == 0 ||
             strncmp(*entry, "TALP_OUTPUT_FORMAT=", strlen("TALP_OUTPUT_FORMAT=")) == 0)
-            added &= add_word(words, "--set=%s", *entry);
-    added &= add_word(words, "--");
+            offp_command_add(command, "--set=%s", *entry);
+    offp_command_add(command, "--");
     for (char **word = asked->program; *word; word++)
-        added &= add_word(words, SHIELD "%s", *word);
-    return added && OFFP_PUSH(*words, NULL) ? OFFP_OK : OFFP_FAIL_NOMEM();
+        offp_command_add(command, SHIELD "%s", *word);
+    return command->failed ? OFFP_FAIL_NOMEM() : OFFP_OK;
 }
 
 static int fail_to_run(int cause)
@@ -223,7 +221,7 @@ static offp_status prepare_reports(request *asked, const char *directory,
 int offp_command_run(int argc, char **argv)
 {
     static request asked;
-    static command words;
+    static offp_command command;
     char directory[PATH_MAX];
     offp_settings settings;
     if (!getcwd(directory, sizeof directory))
@@ -241,8 +239,9 @@ int offp_command_run(int argc, char **argv)
         offp_warn(
             "%s is linked statically, so its calls cannot be seen and there will be no report",
             program);
-    if (prepare_reports(&asked, directory, &settings) != OFFP_OK ||
-        (asked.ranks > 0 ? compose(&asked, settings.launcher, &words) : preload()) != OFFP_OK)
+    if ((asked.device && offp_device_prepare_service(asked.device) != OFFP_OK) ||
+prepare_reports(&asked, directory, &settings) != OFFP_OK ||
+        (asked.ranks > 0 ? compose(&asked, settings.launcher, &command) : preload()) != OFFP_OK)
         return offp_complain(OFFP_EXIT_FAILURE);
-    return asked.ranks > 0 ? become(words.items[0], words.items) : become(program, asked.program);
+    return asked.ranks > 0 ? become(command.words.items[0], command.words.items) : become(program, asked.program);
 }

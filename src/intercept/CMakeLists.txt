@@ -14,8 +14,8 @@ add_custom_target(offpath-mpi-table DEPENDS ${generated})
 add_library(offpath-mpi SHARED ${generated}
   chain.c gomp.c gomp_runtime.c job.c modules.c ompt.c outcome.c pcontrol.c persistent.c pipeline.c
   process.c ranks.c staged_collectives.c staged_messages.c staging.c staging_pool.c termination.c
-  tracked.c ../collect/collector.c ../collect/cupti.c ../collect/openacc.c ../comm/datatype.c
-  ../comm/runtime.c ../meter/link.c ../meter/lock.c ../meter/meter.c ../meter/openmp.c)
+  tracked.c ../collect/collector.c ../collect/cupti.c ../collect/offload.c ../collect/openacc.c
+  ../comm/datatype.c ../comm/runtime.c ../meter/link.c ../meter/lock.c ../meter/meter.c ../meter/openmp.c)
 if(OFFPATH_OPENCL_HEADERS)
   target_sources(offpath-mpi PRIVATE ../collect/opencl_calls.c ../collect/opencl_commands.c
                                      ../collect/opencl_layer.c ../collect/opencl_svm.c)

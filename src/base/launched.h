@@ -1,0 +1,29 @@
+/* What a launcher tells a process through its environment. Each is -1 without one. */
+#ifndef OFFP_BASE_LAUNCHED_H
+#define OFFP_BASE_LAUNCHED_H
+
+#include <stdlib.h>
+
+static inline long offp_first_number_in(const char *const variables[])
+{
+    for (; *variables; variables++) {
+        const char *text = getenv(*variables);
+        if (text)
+            return strtol(text, NULL, 10);
+    }
+    return -1;
+}
+
+static inline long offp_launched_as(void)
+{
+    return offp_first_number_in((const char *const[]){"OMPI_COMM_WORLD_RANK", "PMI_RANK",
+                                                      "PMIX_RANK", "PALS_RANKID", NULL});
+}
+
+static inline long offp_launched_on_node_as(void)
+{
+    return offp_first_number_in((const char *const[]){
+        "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID", NULL});
+}
+
+#endif

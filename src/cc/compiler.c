@@ -1,0 +1,182 @@
+/* offpath cc and offpath c++: become clang, with the flags for one device. At a link, clang calls
+ * the program in linker.c in place of its own clang-linker-wrapper. */
+#include "base/directory.h"
+#include "base/error.h"
+#include "base/io.h"
+#include "base/numbers.h"
+#include "cc/toolchain.h"
+#include "channel/architecture.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/program.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char usage[] =
+    "Usage: offpath cc  [--arch x86_64|aarch64] CLANG-ARGUMENT...\n"
+    "       offpath c++ [--arch x86_64|aarch64] CLANG-ARGUMENT...\n"
+    "       offpath cc  [--arch x86_64|aarch64] --service FILE\n"
+    "Compiles and links with clang 19 or 22, with OpenMP and MPI, and puts the program's target\n"
+    "regions into it for Offpath's offload service.\n"
+    "\n"
+    "  --arch ARCH      the device's processor, by default this machine's; another one needs\n"
+    "                   OFFPATH_SYSROOT\n"
+    "  --service FILE   build the service itself for that device, to be copied there\n"
+    "\n"
+    "-Xarch_device FLAG goes to the device's compiler alone, and -Xoffload-linker FLAG to its linker.\n";
+
+typedef struct {
+    unsigned machine;
+    const char *service;
+    bool is_cxx, has_openmp, only_preprocesses;
+    offp_command passed;
+} request;
+
+static bool is_one_of(const char *word, const char *const words[])
+{
+    while (*words && strcmp(word, *words) != 0)
+        words++;
+    return *words != NULL;
+}
+
+/* For --name VALUE and --name=VALUE. NULL if the word is another one. */
+static const char *value_of(const char *name, char ***word)
+{
+    size_t length = strlen(name);
+    if (strncmp(**word, name, length) != 0 || !strchr("=", (**word)[length]))
+        return NULL;
+    return (**word)[length] ? **word + length + 1 : (*word)[1] ? *++*word : "";
+}
+
+static offp_status parse(char **word, request *asked)
+{
+    static const char *const with_value[] = {"-o", "-Xlinker", "-Xoffload-linker", "-Xclang",
+                                             "-Xarch_device", "-Xarch_host", NULL};
+    for (const char *value; *word; word++) {
+        if ((value = value_of("--arch", &word)) || (value = value_of("-fopenmp-targets", &word))) {
+            OFFP_TRY(offp_machine_parse(value, &asked->machine));
+        } else if ((value = value_of("--service", &word))) {
+            asked->service = value;
+        } else if ((value = value_of("--offload-arch", &word))) {
+            return OFFP_FAIL(OFFP_ERR_ARG, "--offload-arch=%s names a GPU; the device here is chosen with --arch", value);
+        } else if (is_one_of(*word, (const char *const[]){"-fopenmp", "-fno-openmp", NULL})) {
+            asked->has_openmp = strcmp(*word, "-fopenmp") == 0;
+        } else {
+            asked->only_preprocesses |= is_one_of(*word, (const char *const[]){"-E", "-M", "-MM", NULL});
+            offp_command_add(&asked->passed, "%s", *word);
+            if (is_one_of(*word, with_value) && word[1])
+                offp_command_add(&asked->passed, "%s", *++word);
+        }
+    }
+    if (asked->service && (!*asked->service || asked->passed.words.count > 0))
+        return OFFP_FAIL(OFFP_ERR_ARG, "--service takes the file to write, and beside it only --arch");
+    return OFFP_OK;
+}
+
+/* In the order in which clang would search them. The host's come behind, for headers that only the
+ * host's code needs. */
+static void add_device_headers(const offp_clang *clang, const offp_device_kind *kind, bool is_cxx,
+                               offp_command *flags)
+{
+    char own[NAME_MAX], own_cxx[NAME_MAX];
+    snprintf(own, sizeof own, "/usr/include/%s", kind->triple);
+    snprintf(own_cxx, sizeof own_cxx, "/usr/include/%s/c++/[0-9]*", kind->triple);
+    if (is_cxx) {
+        offp_add_matches(flags, "-isystem", kind->sysroot, "/usr/include/c++/[0-9]*");
+        offp_add_matches(flags, "-isystem", kind->sysroot, "/usr/include/c++/[0-9]*/*-linux*");
+        offp_add_matches(flags, "-isystem", kind->sysroot, own_cxx);
+    }
+    offp_command_add(flags, "-isystem%s/include", clang->resources);
+    offp_add_matches(flags, "-isystem", kind->sysroot, "/usr/local/include");
+    offp_add_matches(flags, "-isystem", kind->sysroot, own);
+    offp_add_matches(flags, "-isystem", kind->sysroot, "/usr/include");
+}
+
+static void add_for_device(offp_command *command, offp_command *flags)
+{
+    command->failed |= flags->failed;
+    for (size_t i = 0; i < flags->words.count; i++) {
+        offp_command_add(command, "-Xarch_device");
+        offp_command_add(command, "%s", flags->words.items[i]);
+    }
+    offp_command_free(flags);
+}
+
+/* The program's own flags can overrule these. Both sides read the same bytes as char. */
+static void add_defaults(const request *asked, offp_command *command)
+{
+    if (asked->has_openmp)
+        offp_command_add(command, "-fopenmp");
+    offp_command_add(command, "-Xarch_device");
+    offp_command_add(command, CHAR_MIN < 0 ? "-fsigned-char" : "-funsigned-char");
+}
+
+static offp_status add_musts(const request *asked, const offp_clang *clang, const offp_device_kind *kind,
+                             offp_command *command)
+{
+    static const char *const mpi_flags[] = {OFFP_MPI_COMPILE_FLAGS "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"};
+    char helpers[PATH_MAX], headers[PATH_MAX];
+    offp_command device = {0};
+    OFFP_TRY(offp_find_installed("offpath", helpers));
+    OFFP_TRY(offp_find_installed(OFFP_INCLUDE_DIRECTORY, headers));
+    offp_command_add(command, "-B%s", helpers);
+    offp_command_add(command, "-idirafter%s", headers);
+    for (size_t i = 0; i < OFFP_COUNT_OF(mpi_flags); i++)
+        offp_command_add(command, "%s", mpi_flags[i]);
+    /* Without OpenMP, the first still makes clang call our linker. */
+    offp_command_add(command, "--offload-new-driver");
+    if (asked->has_openmp)
+        offp_command_add(command, "-fopenmp-targets=%s",
+                         kind->machine == EM_X86_64 ? "x86_64-pc-linux-gnu" : kind->triple);
+    if (asked->only_preprocesses)
+        offp_command_add(command, "--offload-host-only");
+    /* An object of bitcode would hide its device code. */
+    offp_command_add(command, "-fno-lto");
+    offp_command_add(&device, "-fPIC");
+    offp_command_add(&device, "-fno-sanitize=all");
+    if (*kind->sysroot)
+        add_device_headers(clang, kind, asked->is_cxx, &device);
+    add_for_device(command, &device);
+    return OFFP_OK;
+}
+
+static offp_status become_clang(const request *asked, const offp_clang *clang, const offp_device_kind *kind)
+{
+    static offp_command command;
+    offp_command_add(&command, "%s", clang->path);
+    if (asked->is_cxx)
+        offp_command_add(&command, "--driver-mode=g++");
+    offp_command_add(&command, "--start-no-unused-arguments");
+    add_defaults(asked, &command);
+    offp_command_add(&command, "--end-no-unused-arguments");
+    offp_command_add_all(&command, &asked->passed);
+    offp_command_add(&command, "--start-no-unused-arguments");
+    OFFP_TRY(add_musts(asked, clang, kind, &command));
+    offp_command_add(&command, "--end-no-unused-arguments");
+    if (command.failed || setenv("OFFPATH_CLANG", clang->path, true) != 0)
+        return OFFP_FAIL_NOMEM();
+    execv(clang->path, command.words.items);
+    return offp_io_failure("run", clang->path, errno);
+}
+
+int main(int argc, char **argv)
+{
+    static request asked = {OFFP_OWN_MACHINE, .has_openmp = true};
+    static offp_clang clang;
+    static offp_device_kind kind;
+    asked.is_cxx = strcmp(argv[0], "c++") == 0;
+    if (argc == 1 || (argc == 2 && is_one_of(argv[1], (const char *const[]){"--help", "-h", NULL}))) {
+        fputs(usage, argc == 1 ? stderr : stdout);
+        return argc == 1 ? OFFP_EXIT_USAGE : 0;
+    }
+    if (parse(argv + 1, &asked) != OFFP_OK)
+        return offp_complain(OFFP_EXIT_USAGE);
+    if (offp_clang_find(&clang) != OFFP_OK || offp_device_kind_find(asked.machine, &kind) != OFFP_OK ||
+        (asked.service ? offp_build_service(&clang, &kind, asked.service) : become_clang(&asked, &clang, &kind)) != OFFP_OK)
+        return offp_complain(OFFP_EXIT_FAILURE);
+    return 0;
+}

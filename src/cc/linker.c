@@ -1,0 +1,160 @@
+/* Stands in for clang-linker-wrapper, whose device link knows no sysroot and no shared libraries.
+ * It gets the wrapper's options, and behind --linker-path the host linker's arguments.
+ *
+ * A trial link tells which files and which members of archives the host's side uses. Their device
+ * code is linked into an image, and the real link takes that in. */
+#include "cc/link.h"
+
+#include "base/directory.h"
+#include "base/error.h"
+#include "base/io.h"
+#include "base/numbers.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/program.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *behind(const char *word, const char *prefix)
+{
+    return strncmp(word, prefix, strlen(prefix)) == 0 ? word + strlen(prefix) : NULL;
+}
+
+/* For -name VALUE and -name=VALUE, with one dash or two. */
+static const char *value_of(const char *name, char *const word[])
+{
+    const char *rest = behind(*word + (behind(*word, "--") != NULL), name);
+    return !rest ? NULL : *rest == '=' ? rest + 1 : *rest ? NULL : word[1];
+}
+
+static bool is_flag(const char *word, const char *name)
+{
+    return strcmp(word + (behind(word, "--") != NULL), name) == 0;
+}
+
+/* Returns whether it is a partial link, which keeps the device code as it is. */
+static bool read_host_arguments(offp_link *link, char **word)
+{
+    bool is_partial = false;
+    for (const char *value; *word; word++) {
+        if ((value = behind(*word, "--device-linker="))) {
+            offp_command_add(&link->device_flags, "%s", value);
+            continue;
+        }
+        if (behind(*word, "-lomptarget"))
+            continue;
+        offp_command_add(&link->host, "%s", *word);
+        is_partial |= is_flag(*word, "-r") || is_flag(*word, "-relocatable");
+        link->is_shared |= is_flag(*word, "-shared");
+        if ((value = value_of("-o", word)))
+            link->output = value;
+        else if ((value = value_of("-soname", word)) || (value = value_of("-h", word)))
+            link->soname = value;
+        else if ((value = value_of("-rpath", word)))
+            offp_command_add(&link->run_paths, "%s", value);
+        else if ((value = behind(*word, "-l")) && (*value || (value = word[1])))
+            offp_command_add(&link->names, "%s", value);
+    }
+    return is_partial;
+}
+
+static offp_status parse(offp_link *link, char **word, bool *is_partial)
+{
+    link->output = "a.out";
+    if (!(link->clang = getenv("OFFPATH_CLANG")))
+        return OFFP_FAIL(OFFP_ERR_ARG, "this program is for offpath cc to call");
+    for (const char *value; *word; word++) {
+        if ((value = behind(*word, "--device-linker="))) {
+            /* clang 22 puts the triple first. */
+            const char *equals = *value != '-' ? strstr(value, "-linux-gnu=") : NULL;
+            offp_command_add(&link->device_flags, "%s", equals ? strchr(equals, '=') + 1 : value);
+        } else if ((value = behind(*word, "--linker-path="))) {
+            offp_command_add(&link->host, "%s", value);
+            *is_partial = read_host_arguments(link, word + 1);
+            return OFFP_OK;
+        }
+    }
+    return OFFP_FAIL(OFFP_ERR_ARG, "clang has named no linker");
+}
+
+static void add_run_path(offp_link *link, const char *directory)
+{
+    offp_command_add(&link->host, "-rpath=%s", directory);
+    offp_command_add(&link->run_paths, "%s", directory);
+}
+
+static offp_status add_own_libraries(offp_link *link)
+{
+    static const char *const words[] = {"--as-needed", "-loffpath-omp", "-loffpath", OFFP_MPI_LIBRARIES};
+    static const char *const mpi_directories[] = {OFFP_MPI_RUN_PATHS NULL};
+    char directory[PATH_MAX];
+    OFFP_TRY(offp_find_installed(".", directory));
+    offp_command_add(&link->host, "-L%s", directory);
+    add_run_path(link, directory);
+    for (const char *const *mpi = mpi_directories; *mpi; mpi++)
+        add_run_path(link, *mpi);
+    for (size_t i = 0; i < OFFP_COUNT_OF(words); i++)
+        offp_command_add(&link->host, "%s", words[i]);
+    return OFFP_OK;
+}
+
+/* If it fails, so does the real link, which then says why. */
+static offp_status try_link(offp_link *link)
+{
+    offp_command trial = {0};
+    char *trace;
+    bool has_linked = false;
+    offp_command_add_all(&trial, &link->host);
+    offp_command_add(&trial, "-t");
+    offp_command_add(&trial, "-t");
+    offp_command_add(&trial, "-o");
+    offp_command_add(&trial, "%s/trial", link->scratch);
+    offp_status status = offp_command_capture(&trial, &trace, &has_linked);
+    if (status == OFFP_OK && has_linked)
+        status = offp_link_gather(link, trace);
+    offp_command_free(&trial);
+    free(trace);
+    return status;
+}
+
+static offp_status add_image(offp_link *link)
+{
+    char object[PATH_MAX];
+    OFFP_TRY(add_own_libraries(link));
+    OFFP_TRY(try_link(link));
+    if (link->objects.words.count == 0)
+        return OFFP_OK;
+    if (*link->openmp_directory)
+        add_run_path(link, link->openmp_directory);
+    OFFP_TRY(offp_link_make_image(link, object));
+    offp_command_add(&link->host, "%s", object);
+    offp_command_add(&link->host, "--no-as-needed");
+    offp_command_add(&link->host, "-lomp");
+    offp_command_add(&link->host, "-loffpath-omp");
+    /* lld would drop the list of regions, which only its ends refer to. */
+    if (strstr(offp_path_leaf(link->host.words.items[0]), "lld"))
+        offp_command_add(&link->host, "-znostart-stop-gc");
+    return OFFP_OK;
+}
+
+static offp_status make_scratch(offp_link *link)
+{
+    const char *parent = getenv("TMPDIR");
+    OFFP_TRY(offp_path_print(link->scratch, "%s/offpath-cc-XXXXXX", parent && *parent ? parent : "/tmp"));
+    return mkdtemp(link->scratch) ? OFFP_OK : offp_io_failure("create", link->scratch, errno);
+}
+
+int main(int argc, char **argv)
+{
+    static offp_link link;
+    bool is_partial = false, has_linked = false;
+    if (parse(&link, argv + (argc > 0), &is_partial) != OFFP_OK || make_scratch(&link) != OFFP_OK)
+        return offp_complain(OFFP_EXIT_FAILURE);
+    if ((!is_partial && add_image(&link) != OFFP_OK) || offp_command_execute(&link.host, -1, &has_linked) != OFFP_OK)
+        offp_complain(OFFP_EXIT_FAILURE);
+    offp_directory_remove(link.scratch);
+    return has_linked ? 0 : OFFP_EXIT_FAILURE;
+}

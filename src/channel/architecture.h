@@ -1,0 +1,20 @@
+/* The processors that a host or a device may have. */
+#ifndef OFFP_CHANNEL_ARCHITECTURE_H
+#define OFFP_CHANNEL_ARCHITECTURE_H
+
+#include <elf.h>
+
+#if defined(__x86_64__)
+#define OFFP_OWN_MACHINE EM_X86_64
+#elif defined(__aarch64__)
+#define OFFP_OWN_MACHINE EM_AARCH64
+#else
+#define OFFP_OWN_MACHINE EM_NONE
+#endif
+
+static inline const char *offp_machine_name(unsigned machine)
+{
+    return machine == EM_X86_64 ? "x86_64" : machine == EM_AARCH64 ? "aarch64" : "another processor";
+}
+
+#endif

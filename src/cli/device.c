@@ -1,0 +1,65 @@
+#include "cli/device.h"
+
+#include "base/directory.h"
+#include "base/error.h"
+#include "base/io.h"
+#include "base/numbers.h"
+#include "base/parse.h"
+#include "base/settings.h"
+#include "channel/architecture.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+offp_status offp_machine_parse(const char *text, unsigned *machine)
+{
+    static const struct {
+        const char *name;
+        unsigned machine;
+    } names[] = {{"x86_64", EM_X86_64}, {"x86-64", EM_X86_64}, {"amd64", EM_X86_64},
+                 {"aarch64", EM_AARCH64}, {"arm64", EM_AARCH64}};
+    const char *word = text + strspn(text, OFFP_BLANKS);
+    for (size_t i = 0; i < OFFP_COUNT_OF(names); i++) {
+        size_t length = strlen(names[i].name);
+        *machine = names[i].machine;
+        if (strncasecmp(word, names[i].name, length) == 0 && !strchr(word, ',') &&
+            (word[length] == '-' || offp_is_blank(word + length)))
+            return OFFP_OK;
+    }
+    return OFFP_FAIL(OFFP_ERR_ARG, "a device is x86_64 or aarch64, not \"%.100s\"", text);
+}
+
+static bool has_loader(const char *root, unsigned machine)
+{
+    const char *loader = machine == EM_AARCH64 ? "lib/ld-linux-aarch64.so.1" : "lib64/ld-linux-x86-64.so.2";
+    char path[PATH_MAX];
+    struct stat file;
+    return (offp_path_print(path, "%s/%s", root, loader) == OFFP_OK && lstat(path, &file) == 0) ||
+           (offp_path_print(path, "%s/usr/%s", root, loader) == OFFP_OK && lstat(path, &file) == 0);
+}
+
+offp_status offp_device_kind_find(unsigned machine, offp_device_kind *kind)
+{
+    offp_settings settings;
+    bool is_arm = machine == EM_AARCH64;
+    *kind = (offp_device_kind){machine, offp_machine_name(machine),
+                               .triple = is_arm ? "aarch64-linux-gnu" : "x86_64-linux-gnu"};
+    OFFP_TRY(offp_settings_load(&settings));
+    if (!settings.sysroot && machine == OFFP_OWN_MACHINE)
+        return OFFP_OK;
+    if (!settings.sysroot)
+        return OFFP_FAIL(OFFP_ERR_ARG,
+                         "a device with %s needs OFFPATH_SYSROOT, a copy of its root file system; "
+                         "./dev sysroot in Offpath's sources makes one", kind->name);
+    OFFP_TRY(offp_path_from_setting(settings.sysroot, kind->sysroot));
+    if (has_loader(kind->sysroot, machine))
+        return OFFP_OK;
+    if (machine != OFFP_OWN_MACHINE || !has_loader(kind->sysroot, is_arm ? EM_X86_64 : EM_AARCH64))
+        return OFFP_FAIL(OFFP_ERR_ARG, "OFFPATH_SYSROOT=%s is no root file system for %s: it has no dynamic loader for that",
+                         kind->sysroot, kind->name);
+    kind->sysroot[0] = '\0';
+    return OFFP_OK;
+}

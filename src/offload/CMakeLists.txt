@@ -1,0 +1,28 @@
+# offpath cc builds the service for other devices from a copy of these.
+set(service_source
+  base/array.c base/array.h base/bell.c base/bell.h base/clock.h
+  channel/architecture.h channel/channel.h channel/shared.c channel/stream.c channel/wire.c channel/wire.h
+  service/answers.c service/images.c service/main.c service/openmp.c service/order.c service/order.h
+  service/service.h service/workers.c)
+foreach(file ${service_source})
+  configure_file(../${file} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/offpath/service-source/${file} COPYONLY)
+endforeach()
+list(TRANSFORM service_source PREPEND ../)
+add_executable(offpath-service ${service_source})
+target_include_directories(offpath-service PRIVATE ..)
+target_link_libraries(offpath-service PRIVATE PkgConfig::ffi Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(offpath-service PROPERTIES ENABLE_EXPORTS ON)
+
+# It leaves libomp's names open: the program brings the libomp of its own clang.
+add_library(offpath-omp SHARED
+  arena.c batch.c construct.c copies.c device.c directives.c fail.c images.c launch.c link.c mapping.c
+  memory.c region.c table.c update.c ../channel/shared.c ../channel/stream.c ../channel/wire.c)
+file(RELATIVE_PATH lib_to_bin ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_BINDIR})
+target_compile_definitions(offpath-omp PRIVATE OFFP_PROGRAM_DIRECTORY="${lib_to_bin}")
+target_link_libraries(offpath-omp PRIVATE offpath-base)
+add_dependencies(offpath-omp offpath-service)
+set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/offload.map)
+target_link_options(offpath-omp
+  PRIVATE LINKER:--version-script=${version_script} LINKER:-z,nodelete LINKER:--as-needed)
+set_target_properties(offpath-omp PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${version_script})

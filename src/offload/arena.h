@@ -1,0 +1,16 @@
+/* Deals out the device's memory, without a word to the service. All need the device's lock. */
+#ifndef OFFP_OFFLOAD_ARENA_H
+#define OFFP_OFFLOAD_ARENA_H
+
+#include <stdint.h>
+
+typedef struct {
+    uint64_t address, bytes;
+} offp_block;
+
+/* Its address is aligned to its size rounded up to a power of two, or to a page if that is less;
+ * and is 0 if there is no room. */
+offp_block offp_arena_take(uint64_t bytes);
+void offp_arena_give_back(offp_block block);
+
+#endif

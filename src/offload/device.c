@@ -1,0 +1,123 @@
+#include "offload/device.h"
+
+#include "base/error.h"
+#include "offload/fail.h"
+#include "offload/images.h"
+#include "offload/link.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum { INITIAL_DEVICE = -1 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static int device_count(void)
+{
+    return __kmpc_get_target_offload() != OFFP_OFFLOAD_DISABLED;
+}
+
+offp_side offp_side_of(int number)
+{
+    if (number == device_count() || number == INITIAL_DEVICE)
+        return OFFP_ON_HOST;
+    if (number == 0)
+        return OFFP_ON_DEVICE;
+    if (__kmpc_get_target_offload() == OFFP_OFFLOAD_MANDATORY)
+        OFFP_FATAL("there is no device %d, and OMP_TARGET_OFFLOAD is mandatory; the device is 0 "
+                   "and the host is 1",
+                   number);
+    return OFFP_NOWHERE;
+}
+
+offp_side offp_side_of_directive(int64_t number)
+{
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+    if (device_count() == 0)
+        return OFFP_ON_HOST;
+    int chosen = number == -1 ? omp_get_default_device() : (int)number;
+    offp_side side = offp_side_of(chosen);
+    if (side == OFFP_NOWHERE && !atomic_flag_test_and_set(&has_warned))
+        offp_warn("there is no device %d, so its regions run on the host; the device is 0", chosen);
+    return side == OFFP_NOWHERE ? OFFP_ON_HOST : side;
+}
+
+void offp_device_lock(void)
+{
+    pthread_mutex_lock(&lock);
+    offp_link_open();
+    offp_images_load();
+}
+
+void offp_device_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+static void lock_only(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+/* A child of fork takes the lock when it exits. */
+__attribute__((constructor)) static void guard_forks(void)
+{
+    pthread_atfork(lock_only, offp_device_unlock, offp_device_unlock);
+}
+
+/* With a region still running, the service ends as soon as this process has. */
+__attribute__((destructor)) static void close_device(void)
+{
+    lock_only();
+    if (offp_link_is_idle()) {
+        offp_images_remove_all();
+        offp_link_close();
+    }
+    offp_device_unlock();
+}
+
+OFFP_ENTRY(void, offp_offload_add_image, (const offp_linked_image *image))
+{
+    lock_only();
+    offp_images_add(image);
+    offp_device_unlock();
+}
+
+OFFP_ENTRY(void, offp_offload_remove_image, (const offp_linked_image *image))
+{
+    lock_only();
+    offp_images_remove(image);
+    offp_device_unlock();
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier) */
+
+/* libomp looks for this one. */
+OFFP_ENTRY(int, __tgt_get_num_devices, (void))
+{
+    return device_count();
+}
+
+OFFP_ENTRY(void, __tgt_register_requires, (int64_t flags))
+{
+    (void)flags;
+    OFFP_FATAL("part of this program was compiled by a clang older than 19, whose offload "
+               "interface Offpath does not know; compile it with offpath cc");
+}
+
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+OFFP_ENTRY(int, omp_get_num_devices, (void))
+{
+    return device_count();
+}
+
+OFFP_ENTRY(int, omp_get_initial_device, (void))
+{
+    return device_count();
+}
+
+OFFP_ENTRY(int, omp_get_device_num, (void))
+{
+    return device_count();
+}

@@ -1,0 +1,19 @@
+/* A directive has no way to return an error, so the runtime ends the program. */
+#ifndef OFFP_OFFLOAD_FAIL_H
+#define OFFP_OFFLOAD_FAIL_H
+
+#include <stdbool.h>
+#include <stdlib.h>
+
+_Noreturn void offp_offload_exit(int status, const char *format, ...)
+    __attribute__((format(printf, 2, 3), cold));
+
+#define OFFP_FATAL(...) offp_offload_exit(EXIT_FAILURE, __VA_ARGS__)
+
+static inline void offp_need_memory(bool has_got_it)
+{
+    if (!has_got_it)
+        OFFP_FATAL("the offload runtime is out of memory");
+}
+
+#endif

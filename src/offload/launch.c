@@ -1,0 +1,232 @@
+#include "offload/launch.h"
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/launched.h"
+#include "base/numbers.h"
+#include "base/parse.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "offload/fail.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/sysinfo.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { SHARED_DESCRIPTOR = 3, SMALLEST_FILE = 2 * OFFP_SHARED_CHANNEL_BYTES, LONGEST_BANNER = 1 << 20 };
+
+static const double PATIENCE_AT_START = 60, PATIENCE_AT_END = 2;
+
+static uint64_t first_cores[OFFP_WIRE_CORES / 64];
+static char own_service[PATH_MAX];
+
+/* Before libomp binds the first thread to one core, and before the program changes directory. */
+__attribute__((constructor)) static void note_start(void)
+{
+    Dl_info self;
+    char path[PATH_MAX];
+    sched_getaffinity(0, sizeof first_cores, (cpu_set_t *)first_cores);
+    if (dladdr(first_cores, &self) && realpath(self.dli_fname, path))
+        snprintf(own_service, sizeof own_service, "%.*s" OFFP_PROGRAM_DIRECTORY "/offpath-service",
+                 (int)(offp_path_leaf(path) - path), path);
+}
+
+/* As large as the machine's memory: pages count only once they are touched. */
+static int map_shared_file(char **memory)
+{
+    struct sysinfo machine = {0};
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    sysinfo(&machine);
+    getrlimit(RLIMIT_FSIZE, &limit);
+    size_t bytes = (machine.totalram + machine.totalswap) * machine.mem_unit;
+    bytes = bytes < limit.rlim_cur ? bytes : limit.rlim_cur;
+    int file = memfd_create("offpath-device", MFD_CLOEXEC);
+    for (errno = file < 0 ? errno : EFBIG; file >= 0 && bytes >= SMALLEST_FILE; bytes /= 4) {
+        bytes -= bytes % OFFP_SHARED_CHANNEL_BYTES;
+        if (ftruncate(file, (off_t)bytes) == 0 &&
+            (*memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) != MAP_FAILED) {
+            madvise(*memory, bytes, MADV_DONTDUMP);
+            madvise(*memory, bytes, MADV_DONTFORK);
+            return file;
+        }
+    }
+    OFFP_FATAL("cannot make the memory to share with the offload service: %s", strerror(errno));
+}
+
+/* The service is not measured itself, and has no use for the host's preloaded libraries. */
+static char **environment_of_service(void)
+{
+    static char no_report[] = "OFFPATH_REPORT=off";
+    OFFP_ARRAY(char *) kept = {0};
+    for (char **entry = environ; entry && *entry; entry++)
+        if (strncmp(*entry, "LD_PRELOAD=", strlen("LD_PRELOAD=")) != 0 &&
+            strncmp(*entry, "OFFPATH_REPORT=", strlen("OFFPATH_REPORT=")) != 0)
+            offp_need_memory(OFFP_PUSH(kept, *entry));
+    offp_need_memory(OFFP_PUSH(kept, no_report) && OFFP_PUSH(kept, NULL));
+    return kept.items;
+}
+
+/* A program that has closed its standard streams gets their numbers back from the kernel. */
+static int move_aside(int descriptor)
+{
+    int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, SHARED_DESCRIPTOR + 1);
+    if (moved < 0)
+        OFFP_FATAL("cannot start the offload service: %s", strerror(errno));
+    close(descriptor);
+    return moved;
+}
+
+/* The machine's own service gets a process group, so that Ctrl-C is the program's to handle. A
+ * command stays in the program's, since ssh may ask for a password. */
+static pid_t spawn(const char *command, int socket, int shared_file)
+{
+    const char *own[] = {own_service, "--shared", NULL}, *shell[] = {"/bin/sh", "-c", command, NULL};
+    const char **words = command ? shell : own;
+    posix_spawn_file_actions_t files;
+    posix_spawnattr_t attributes;
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, socket, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&files, socket, STDOUT_FILENO);
+    if (!command)
+        posix_spawn_file_actions_adddup2(&files, shared_file, SHARED_DESCRIPTOR);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSIGMASK | (command ? 0 : POSIX_SPAWN_SETPGROUP));
+
+    pid_t process;
+    uint64_t cores[OFFP_COUNT_OF(first_cores)];
+    char **environment = environment_of_service();
+    sched_getaffinity(0, sizeof cores, (cpu_set_t *)cores);
+    sched_setaffinity(0, sizeof first_cores, (cpu_set_t *)first_cores);
+    int failure = posix_spawn(&process, words[0], &files, &attributes, (char **)words, environment);
+    sched_setaffinity(0, sizeof cores, (cpu_set_t *)cores);
+    if (failure)
+        OFFP_FATAL("cannot start the offload service %s: %s", words[0], strerror(failure));
+    free(environment);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&files);
+    return process;
+}
+
+typedef struct {
+    offp_service *service;
+    const char *command;
+    double patience, began;
+} handshake;
+
+static char hear_byte(const handshake *shake)
+{
+    for (char byte;;) {
+        ssize_t got = recv(shake->service->socket, &byte, 1, MSG_DONTWAIT);
+        if (got == 1)
+            return byte;
+        if (got == 0 || (errno != EAGAIN && errno != EINTR))
+            OFFP_FATAL("cannot reach the offload service: `%s` %s", shake->command,
+                       offp_service_reap(shake->service).words);
+        if (offp_now() - shake->began > shake->patience) {
+            kill(shake->service->process, SIGKILL);
+            OFFP_FATAL("cannot reach the offload service: `%s` has not answered in %g s",
+                       shake->command, shake->patience);
+        }
+        poll(&(struct pollfd){shake->service->socket, POLLIN, 0}, 1, 100);
+    }
+}
+
+/* A remote shell may print a banner first. */
+static void hear_greeting(const handshake *shake)
+{
+    static const char mark[] = OFFP_GREETING_MARK;
+    offp_greeting *greeting = &shake->service->greeting;
+    for (size_t matched = 0, heard = 0; mark[matched]; heard++) {
+        char byte = hear_byte(shake);
+        matched = byte == mark[matched] ? matched + 1 : byte == mark[0];
+        if (heard > LONGEST_BANNER)
+            OFFP_FATAL("`%s` prints something else than an offload service would", shake->command);
+    }
+    for (size_t i = 0; i < sizeof *greeting; i++) {
+        ((char *)greeting)[i] = hear_byte(shake);
+        if (i + 1 == sizeof greeting->version && greeting->version != OFFP_WIRE_VERSION)
+            OFFP_FATAL("the offload service `%s` speaks version %u of the protocol, and this "
+                       "library %d; install the same Offpath on both",
+                       shake->command, greeting->version, OFFP_WIRE_VERSION);
+    }
+    greeting->host_name[sizeof greeting->host_name - 1] = '\0';
+}
+
+void offp_service_launch(offp_service *service)
+{
+    offp_settings settings;
+    int ends[2];
+    char *memory = NULL;
+    if (offp_settings_load(&settings) != OFFP_OK)
+        OFFP_FATAL("%s", offp_last_error());
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        OFFP_FATAL("cannot start the offload service: %s", strerror(errno));
+    service->socket = move_aside(ends[0]);
+    int other_end = move_aside(ends[1]);
+    int file = settings.service ? -1 : move_aside(map_shared_file(&memory));
+    service->process = spawn(settings.service, other_end, file);
+    close(other_end);
+    if (file >= 0)
+        close(file);
+
+    hear_greeting(&(handshake){service, settings.service ? settings.service : own_service,
+                               settings.timeout > 0 ? settings.timeout : PATIENCE_AT_START,
+                               offp_now()});
+    offp_welcome welcome = {0};
+    if (settings.service_cores)
+        offp_parse_cores(settings.service_cores, offp_max(offp_launched_on_node_as(), 0),
+                         welcome.cores, OFFP_WIRE_CORES);
+    /* A failure shows at the first order. */
+    send(service->socket, &welcome, sizeof welcome, MSG_NOSIGNAL);
+    service->arena = memory ? memory + OFFP_SHARED_CHANNEL_BYTES : NULL;
+    service->channel = memory ? offp_shared_channel(memory, true)
+                              : offp_stream_channel(service->socket, service->socket);
+    offp_need_memory(service->channel);
+}
+
+static offp_ending ending_of(int status)
+{
+    /* A shell or ssh passes a signal on as an exit status. */
+    enum { SIGNALLED = 128 };
+    int code = WIFSIGNALED(status) ? SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+    offp_ending ending = {.status = code ? code : EXIT_FAILURE};
+    if (code > SIGNALLED && code - SIGNALLED < SIGRTMIN)
+        snprintf(ending.words, sizeof ending.words, "died of signal %d (%s)", code - SIGNALLED,
+                 strsignal(code - SIGNALLED));
+    else
+        snprintf(ending.words, sizeof ending.words, "exited with status %d", code);
+    return ending;
+}
+
+offp_ending offp_service_reap(const offp_service *service)
+{
+    shutdown(service->socket, SHUT_RDWR);
+    for (double began = offp_now(), waited = 0; waited < PATIENCE_AT_END; waited = offp_now() - began) {
+        int status;
+        pid_t ended = waitpid(service->process, &status, WNOHANG);
+        if (ended > 0)
+            return ending_of(status);
+        if (ended < 0) /* the program reaps its children itself */
+            return (offp_ending){EXIT_FAILURE, "ended"};
+        offp_sleep(100e-6 + waited / 8);
+    }
+    kill(service->process, SIGKILL);
+    return (offp_ending){EXIT_FAILURE, "hung up"};
+}

@@ -1,0 +1,28 @@
+/* Starts the service's process, and learns how it ended. */
+#ifndef OFFP_OFFLOAD_LAUNCH_H
+#define OFFP_OFFLOAD_LAUNCH_H
+
+#include "channel/wire.h"
+
+#include <sys/types.h>
+
+typedef struct {
+    pid_t process;
+    int socket; /* its standard input and output */
+    offp_channel *channel;
+    offp_greeting greeting;
+    char *arena; /* where the host sees the device's arena; NULL if it does not */
+} offp_service;
+
+/* Ends the program if that fails. */
+void offp_service_launch(offp_service *service);
+
+typedef struct {
+    int status; /* for the program to exit with; never 0 */
+    char words[96]; /* "was killed by SIGSEGV" */
+} offp_ending;
+
+/* Gives the process a moment to end, and kills it if it does not. */
+offp_ending offp_service_reap(const offp_service *service);
+
+#endif

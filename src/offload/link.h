@@ -1,0 +1,41 @@
+/* The connection to the service: orders out, answers in, and the end of the program if it breaks. */
+#ifndef OFFP_OFFLOAD_LINK_H
+#define OFFP_OFFLOAD_LINK_H
+
+#include "offload/launch.h"
+
+typedef struct {
+    uint64_t device;
+    char *host; /* NULL: a write of `value` */
+    size_t bytes;
+    uint64_t value;
+} offp_piece;
+
+/* The caller sets the first three. */
+typedef struct offp_call {
+    const char *what; /* completes "during " */
+    const offp_piece *reads;
+    size_t read_count;
+    uint32_t number;
+    bool is_done;
+    uint64_t nanoseconds;
+    char *failure; /* the service's words, or NULL */
+    struct offp_call *next;
+} offp_call;
+
+/* These need the device's lock. The first starts the service if need be. */
+const offp_service *offp_link_open(void);
+const char *offp_link_name(void);
+void offp_link_close(void);
+
+/* Whether the service has been started by this process, and no order is under way. */
+bool offp_link_is_idle(void);
+
+/* An order is begun, filled with `bytes` bytes and sent, all under the device's lock. */
+offp_wire_out *offp_link_begin(offp_call *call, offp_wire_kind kind, uint64_t bytes);
+void offp_link_send(void);
+
+/* With or without the lock. */
+void offp_link_await(offp_call *call);
+
+#endif

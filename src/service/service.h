@@ -1,0 +1,43 @@
+/* The device service: a process that runs one host's target regions. It needs only the C library
+ * and libffi, so that `offpath cc --service` can build it for any device. */
+#ifndef OFFP_SERVICE_SERVICE_H
+#define OFFP_SERVICE_SERVICE_H
+
+#include "service/order.h"
+
+static inline void *offp_service_pointer(uint64_t address)
+{
+    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* main.c. The first says why on standard error. */
+_Noreturn void offp_service_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void offp_service_start_thread(void *(*body)(void *));
+
+/* workers.c: takes orders, on as many threads as there are regions under way. */
+void offp_workers_start(offp_channel *channel, offp_wire_span arena);
+
+/* answers.c. From the first on, standard output goes to the host. */
+void offp_answers_open(offp_channel *channel);
+
+/* Each comes behind all output so far. */
+void offp_answer_done(uint32_t number, uint64_t nanoseconds, const offp_wire_span spans[],
+                      size_t count);
+void offp_answer_failed(uint32_t number, const char *why);
+
+/* images.c; both answer. */
+void offp_image_load(const offp_order *order);
+void offp_image_unload(const offp_order *order);
+
+/* openmp.c: after an image is loaded, and around each region. */
+void offp_openmp_adopt(void);
+
+typedef struct {
+    int values[3];
+    bool are_known;
+} offp_openmp_controls;
+
+offp_openmp_controls offp_openmp_save(void);
+void offp_openmp_restore(const offp_openmp_controls *saved);
+
+#endif
