@@ -92,13 +92,19 @@ set_target_properties(settings-table test-internals test-meter test-placement ${
   INTERPROCEDURAL_OPTIMIZATION_RELEASE ${link_time_code})
 
 # Compiled here so that the compiler and the linter see them; `./dev fuzz` builds the fuzzers.
-add_library(fuzz-targets OBJECT fuzz_ckpt.c fuzz_npy.c fuzz_report.c)
+add_library(fuzz-targets OBJECT fuzz_ckpt.c fuzz_npy.c fuzz_order.c fuzz_report.c)
 target_include_directories(fuzz-targets PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+
+# Never built: it tells the linter how the tests compile these with offpath cc.
+file(GLOB offloaded offload/*.c)
+add_library(offloaded OBJECT EXCLUDE_FROM_ALL ${offloaded} ../bench/offload.c)
+target_compile_options(offloaded PRIVATE -fopenmp -Wno-pedantic)
+target_link_libraries(offloaded PRIVATE offpath)
 
 list(APPEND test_environment PYTHONDONTWRITEBYTECODE=1 TEST_BUILD=${PROJECT_BINARY_DIR}
      TEST_LAUNCHER=${MPIEXEC_EXECUTABLE} TEST_SANITIZE=${OFFPATH_SANITIZE})
 add_subdirectory(planted)
-foreach(name ckpt_command crashes devices heat killed project report run ${fabric_scripts})
+foreach(name cc ckpt_command crashes devices heat killed offload project report run ${fabric_scripts})
   offpath_test(${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py -v)
 endforeach()
 
@@ -111,4 +117,4 @@ endif()
 # Two tests run at a time, but not beside one that is held to a real clock.
 set_tests_properties(devices meter-1 run PROPERTIES RUN_SERIAL ON)
 # These take long and depend little on the MPI or the sanitizers.
-set_tests_properties(huge-2 scale-32 crashes example-life ${fabric_scripts} PROPERTIES LABELS long)
+set_tests_properties(huge-2 scale-32 cc crashes example-life ${fabric_scripts} PROPERTIES LABELS long)

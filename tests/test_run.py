@@ -245,7 +245,7 @@ class OpenMP(ReportCase):
 
     @NO_SANITIZER
     def test_clang(self):
-        clang = {"OMPI_CC": "clang", "MPICH_CC": "clang"}
+        clang = {"OMPI_CC": "clang-19", "MPICH_CC": "clang-19"}
         if run(
             MPICC, "-fopenmp", "-O2", PLANTED / "threads.c", "-o", "planted", env=clang
         ).returncode:

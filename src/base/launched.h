@@ -22,8 +22,9 @@ static inline long offp_launched_as(void)
 
 static inline long offp_launched_on_node_as(void)
 {
-    return offp_first_number_in((const char *const[]){
-        "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID", NULL});
+    return offp_first_number_in((const char *const[]){"OMPI_COMM_WORLD_LOCAL_RANK",
+                                                      "MPI_LOCALRANKID", "PALS_LOCAL_RANKID",
+                                                      "SLURM_LOCALID", NULL});
 }
 
 #endif

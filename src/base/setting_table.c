@@ -326,10 +326,12 @@ const offp_setting offp_setting_table[] = {
      "between them, a node's ranks take one each. auto is those with which it starts.",
      "auto or lists of cores such as 4-7,12 or 4,5:6,7", parse_service_cores},
     {PREFIX "SYSROOT", "none",
-     "A copy of the device's root file system, against which offpath cc compiles and links regions.",
+     "A copy of the device's root file system, against which offpath cc compiles and links "
+     "regions.",
      "none or a directory", parse_sysroot},
     {PREFIX "CLANG", "auto",
-     "The compiler behind offpath cc. auto is the first of clang-19, clang-22 and clang on the path.",
+     "The compiler behind offpath cc. auto is the first of clang-19, clang-22 and clang on the "
+     "path.",
      "auto or a program", parse_clang},
 };
 const size_t offp_setting_count = OFFP_COUNT_OF(offp_setting_table);

@@ -46,14 +46,14 @@ typedef struct {
     bool check;
     int threads; /* 0: the rank's share */
     /* These point into the environment, or into hints. */
-    const char *report;   /* a list of files, perhaps empty; NULL: measure nothing */
-    const char *launcher; /* NULL: the MPI's own */
-    const char *tier;     /* NULL: the default */
-    const char *store;    /* NULL: none */
-    const char *service;  /* a command; NULL: this machine's own, over shared memory */
+    const char *report;        /* a list of files, perhaps empty; NULL: measure nothing */
+    const char *launcher;      /* NULL: the MPI's own */
+    const char *tier;          /* NULL: the default */
+    const char *store;         /* NULL: none */
+    const char *service;       /* a command; NULL: this machine's own, over shared memory */
     const char *service_cores; /* NULL: any */
-    const char *sysroot;  /* NULL: none */
-    const char *clang;    /* NULL: search */
+    const char *sysroot;       /* NULL: none */
+    const char *clang;         /* NULL: search */
     offp_show show;
     bool system_clock;
     bool device_ipc;

@@ -27,7 +27,8 @@ static const char usage[] =
     "                   OFFPATH_SYSROOT\n"
     "  --service FILE   build the service itself for that device, to be copied there\n"
     "\n"
-    "-Xarch_device FLAG goes to the device's compiler alone, and -Xoffload-linker FLAG to its linker.\n";
+    "-Xarch_device FLAG goes to the device's compiler alone, and -Xoffload-linker FLAG to its "
+    "linker.\n";
 
 typedef struct {
     unsigned machine;
@@ -54,26 +55,30 @@ static const char *value_of(const char *name, char ***word)
 
 static offp_status parse(char **word, request *asked)
 {
-    static const char *const with_value[] = {"-o", "-Xlinker", "-Xoffload-linker", "-Xclang",
-                                             "-Xarch_device", "-Xarch_host", NULL};
+    static const char *const with_value[] = {
+        "-o", "-Xlinker", "-Xoffload-linker", "-Xclang", "-Xarch_device", "-Xarch_host", NULL};
     for (const char *value; *word; word++) {
         if ((value = value_of("--arch", &word)) || (value = value_of("-fopenmp-targets", &word))) {
             OFFP_TRY(offp_machine_parse(value, &asked->machine));
         } else if ((value = value_of("--service", &word))) {
             asked->service = value;
         } else if ((value = value_of("--offload-arch", &word))) {
-            return OFFP_FAIL(OFFP_ERR_ARG, "--offload-arch=%s names a GPU; the device here is chosen with --arch", value);
+            return OFFP_FAIL(OFFP_ERR_ARG,
+                             "--offload-arch=%s names a GPU; the device here is chosen with --arch",
+                             value);
         } else if (is_one_of(*word, (const char *const[]){"-fopenmp", "-fno-openmp", NULL})) {
             asked->has_openmp = strcmp(*word, "-fopenmp") == 0;
         } else {
-            asked->only_preprocesses |= is_one_of(*word, (const char *const[]){"-E", "-M", "-MM", NULL});
+            asked->only_preprocesses |=
+                is_one_of(*word, (const char *const[]){"-E", "-M", "-MM", NULL});
             offp_command_add(&asked->passed, "%s", *word);
             if (is_one_of(*word, with_value) && word[1])
                 offp_command_add(&asked->passed, "%s", *++word);
         }
     }
     if (asked->service && (!*asked->service || asked->passed.words.count > 0))
-        return OFFP_FAIL(OFFP_ERR_ARG, "--service takes the file to write, and beside it only --arch");
+        return OFFP_FAIL(OFFP_ERR_ARG,
+                         "--service takes the file to write, and beside it only --arch");
     return OFFP_OK;
 }
 
@@ -106,19 +111,23 @@ static void add_for_device(offp_command *command, offp_command *flags)
     offp_command_free(flags);
 }
 
-/* The program's own flags can overrule these. Both sides read the same bytes as char. */
+/* The program's own flags can overrule these. Both sides read the same bytes as char. Line
+ * tables bring the text of each clause, which the runtime checks and names in its messages. */
 static void add_defaults(const request *asked, offp_command *command)
 {
     if (asked->has_openmp)
         offp_command_add(command, "-fopenmp");
+    offp_command_add(command, "-gline-tables-only");
+    offp_command_add(command, "-gdwarf-aranges");
     offp_command_add(command, "-Xarch_device");
     offp_command_add(command, CHAR_MIN < 0 ? "-fsigned-char" : "-funsigned-char");
 }
 
-static offp_status add_musts(const request *asked, const offp_clang *clang, const offp_device_kind *kind,
-                             offp_command *command)
+static offp_status add_musts(const request *asked, const offp_clang *clang,
+                             const offp_device_kind *kind, offp_command *command)
 {
-    static const char *const mpi_flags[] = {OFFP_MPI_COMPILE_FLAGS "-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX"};
+    static const char *const mpi_flags[] = {OFFP_MPI_COMPILE_FLAGS "-DOMPI_SKIP_MPICXX",
+                                            "-DMPICH_SKIP_MPICXX"};
     char helpers[PATH_MAX], headers[PATH_MAX];
     offp_command device = {0};
     OFFP_TRY(offp_find_installed("offpath", helpers));
@@ -144,7 +153,8 @@ static offp_status add_musts(const request *asked, const offp_clang *clang, cons
     return OFFP_OK;
 }
 
-static offp_status become_clang(const request *asked, const offp_clang *clang, const offp_device_kind *kind)
+static offp_status become_clang(const request *asked, const offp_clang *clang,
+                                const offp_device_kind *kind)
 {
     static offp_command command;
     offp_command_add(&command, "%s", clang->path);
@@ -169,14 +179,17 @@ int main(int argc, char **argv)
     static offp_clang clang;
     static offp_device_kind kind;
     asked.is_cxx = strcmp(argv[0], "c++") == 0;
-    if (argc == 1 || (argc == 2 && is_one_of(argv[1], (const char *const[]){"--help", "-h", NULL}))) {
+    if (argc == 1 ||
+        (argc == 2 && is_one_of(argv[1], (const char *const[]){"--help", "-h", NULL}))) {
         fputs(usage, argc == 1 ? stderr : stdout);
         return argc == 1 ? OFFP_EXIT_USAGE : 0;
     }
     if (parse(argv + 1, &asked) != OFFP_OK)
         return offp_complain(OFFP_EXIT_USAGE);
-    if (offp_clang_find(&clang) != OFFP_OK || offp_device_kind_find(asked.machine, &kind) != OFFP_OK ||
-        (asked.service ? offp_build_service(&clang, &kind, asked.service) : become_clang(&asked, &clang, &kind)) != OFFP_OK)
+    if (offp_clang_find(&clang) != OFFP_OK ||
+        offp_device_kind_find(asked.machine, &kind) != OFFP_OK ||
+        (asked.service ? offp_build_service(&clang, &kind, asked.service)
+                       : become_clang(&asked, &clang, &kind)) != OFFP_OK)
         return offp_complain(OFFP_EXIT_FAILURE);
     return 0;
 }

@@ -22,11 +22,13 @@ static const char registration[] =
     "    __stop_llvm_offload_entries[];\n"
     "#pragma GCC visibility pop\n"
     "static const void *const image[] = {image_begin, image_end, __start_omp_offloading_entries,\n"
-    "    __stop_omp_offloading_entries, __start_llvm_offload_entries, __stop_llvm_offload_entries};\n"
+    "    __stop_omp_offloading_entries, __start_llvm_offload_entries, "
+    "__stop_llvm_offload_entries};\n"
     "void offp_offload_add_image(const void *), offp_offload_remove_image(const void *);\n"
     "__attribute__((constructor(101))) static void add(void) { offp_offload_add_image(image); }\n"
     "#if IS_SHARED\n"
-    "__attribute__((destructor(101))) static void drop(void) { offp_offload_remove_image(image); }\n"
+    "__attribute__((destructor(101))) static void drop(void) { offp_offload_remove_image(image); "
+    "}\n"
     "#endif\n";
 
 static void tell_linker(offp_command *command, const char *flag)
@@ -39,15 +41,16 @@ static void tell_linker(offp_command *command, const char *flag)
 static void add_from_sysroot(const offp_device_kind *kind, const char *name, offp_command *command)
 {
     static const char *const endings[] = {".so", ".a", ".so.[0-9]", ""};
-    static const char *const directories[] = {"/usr/local/lib", "/usr/lib/*-linux-gnu", "/lib/*-linux-gnu",
-                                              "/usr/lib64",     "/usr/lib",             "/usr/lib/gcc/*/*"};
+    static const char *const directories[] = {"/usr/local/lib",   "/usr/lib/*-linux-gnu",
+                                              "/lib/*-linux-gnu", "/usr/lib64",
+                                              "/usr/lib",         "/usr/lib/gcc/*/*"};
     offp_command found = {0};
     bool is_whole_name = *name == ':';
     for (size_t i = 0; i < OFFP_COUNT_OF(directories); i++) {
         for (size_t j = 0; j < OFFP_COUNT_OF(endings); j++) {
             char pattern[PATH_MAX];
-            snprintf(pattern, sizeof pattern, "%s/%s%s%s", directories[i], is_whole_name ? "" : "lib",
-                     name + is_whole_name, endings[j]);
+            snprintf(pattern, sizeof pattern, "%s/%s%s%s", directories[i],
+                     is_whole_name ? "" : "lib", name + is_whole_name, endings[j]);
             if (is_whole_name == !*endings[j])
                 offp_add_matches(&found, "", kind->sysroot, pattern);
         }
@@ -69,19 +72,22 @@ static void add_run_paths(const offp_link *link, offp_command *command)
         char *list = link->run_paths.words.items[i];
         for (size_t length; *list; list += length + (list[length] == ':')) {
             length = strcspn(list, ":");
-            size_t variable = strncmp(list, "$ORIGIN", strlen("$ORIGIN")) == 0       ? strlen("$ORIGIN")
-                              : strncmp(list, "${ORIGIN}", strlen("${ORIGIN}")) == 0 ? strlen("${ORIGIN}")
-                                                                                     : 0;
+            size_t variable = strncmp(list, "$ORIGIN", strlen("$ORIGIN")) == 0 ? strlen("$ORIGIN")
+                              : strncmp(list, "${ORIGIN}", strlen("${ORIGIN}")) == 0
+                                  ? strlen("${ORIGIN}")
+                                  : 0;
             if (length == 0 || (variable && !has_origin))
                 continue;
             offp_command_add(command, "-Xlinker");
-            offp_command_add(command, "-rpath=%s%.*s", variable ? origin : "", (int)(length - variable), list + variable);
+            offp_command_add(command, "-rpath=%s%.*s", variable ? origin : "",
+                             (int)(length - variable), list + variable);
         }
     }
 }
 
 /* The device gets its own counterparts of the host's libraries, as far as it needs them. */
-static void add_libraries(const offp_link *link, const offp_device_kind *kind, offp_command *command)
+static void add_libraries(const offp_link *link, const offp_device_kind *kind,
+                          offp_command *command)
 {
     tell_linker(command, "--as-needed");
     offp_command_add_all(command, &link->images);
@@ -104,7 +110,8 @@ static offp_status link_device_code(const offp_link *link)
     offp_command_add(&command, "-shared");
     offp_command_add(&command, "-o%s/offpath-image.so", link->scratch);
     offp_command_add(&command, "-Xlinker");
-    offp_command_add(&command, "-soname=device-code-of-%s", offp_path_leaf(link->soname ? link->soname : link->output));
+    offp_command_add(&command, "-soname=device-code-of-%s",
+                     offp_path_leaf(link->soname ? link->soname : link->output));
     tell_linker(&command, "-Bsymbolic");
     if (!link->is_shared)
         tell_linker(&command, "--no-undefined");

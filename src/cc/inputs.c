@@ -41,7 +41,8 @@ static Elf_Data *find_section(Elf *file, const char *name)
     if (elf_getshdrstrndx(file, &names) != 0)
         return NULL;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file, section));) {
-        const char *its = gelf_getshdr(section, &head) ? elf_strptr(file, names, head.sh_name) : NULL;
+        const char *its =
+            gelf_getshdr(section, &head) ? elf_strptr(file, names, head.sh_name) : NULL;
         if (its && strcmp(its, name) == 0)
             return elf_rawdata(section, NULL);
     }
@@ -58,7 +59,8 @@ static void reveal_symbols(char *bytes, size_t size)
             head.sh_size > size - head.sh_offset)
             continue;
         for (size_t i = head.sh_info; i < head.sh_size / sizeof(Elf64_Sym); i++) {
-            char *other = bytes + head.sh_offset + i * sizeof(Elf64_Sym) + offsetof(Elf64_Sym, st_other);
+            char *other =
+                bytes + head.sh_offset + i * sizeof(Elf64_Sym) + offsetof(Elf64_Sym, st_other);
             *other = (char)(*other & ~ELF64_ST_VISIBILITY(~0));
         }
     }
@@ -69,26 +71,33 @@ static offp_status check_machine(offp_link *link, const char *name, const char *
 {
     Elf64_Ehdr head;
     if (size < sizeof head || memcmp(bytes, ELFMAG, SELFMAG) != 0)
-        return OFFP_FAIL(OFFP_ERR_ARG, "the device code in %s is no object file; compile it with offpath cc", name);
+        return OFFP_FAIL(OFFP_ERR_ARG,
+                         "the device code in %s is no object file; compile it with offpath cc",
+                         name);
     memcpy(&head, bytes, sizeof head);
     if (!link->machine) {
         link->machine = head.e_machine;
         snprintf(link->first_object, sizeof link->first_object, "%s", name);
     }
-    if (head.e_machine != link->machine || (head.e_machine != EM_X86_64 && head.e_machine != EM_AARCH64))
-        return OFFP_FAIL(OFFP_ERR_ARG, "%s has device code for %s, and %s for %s; compile all with offpath cc and the same --arch",
-                         link->first_object, offp_machine_name(link->machine), name, offp_machine_name(head.e_machine));
+    if (head.e_machine != link->machine ||
+        (head.e_machine != EM_X86_64 && head.e_machine != EM_AARCH64))
+        return OFFP_FAIL(OFFP_ERR_ARG,
+                         "%s has device code for %s, and %s for %s; compile all with offpath cc "
+                         "and the same --arch",
+                         link->first_object, offp_machine_name(link->machine), name,
+                         offp_machine_name(head.e_machine));
     return OFFP_OK;
 }
 
 /* The file keeps the input's name, for the linker's messages. */
-static offp_status extract(offp_link *link, const char *name, const char *bytes, size_t size, offp_command *list)
+static offp_status extract(offp_link *link, const char *name, const char *bytes, size_t size,
+                           offp_command *list)
 {
     static unsigned extracted;
     char path[PATH_MAX];
     OFFP_TRY(check_machine(link, name, bytes, size));
-    OFFP_TRY(offp_path_print(path, "%s/%u-%.200s.%s", link->scratch, ++extracted, offp_path_leaf(name),
-                             list == &link->images ? "so" : "o"));
+    OFFP_TRY(offp_path_print(path, "%s/%u-%.200s.%s", link->scratch, ++extracted,
+                             offp_path_leaf(name), list == &link->images ? "so" : "o"));
     char *copy = malloc(size);
     if (!copy)
         return OFFP_FAIL_NOMEM();
@@ -115,12 +124,15 @@ static offp_status take_object(offp_link *link, Elf *file, const char *name, off
             at++;
             continue;
         }
-        bool is_whole = head.magic == PACKAGE_MAGIC && head.version == 1 && head.bytes <= section->d_size - at &&
-                        head.bytes >= sizeof entry && head.entry_offset <= head.bytes - sizeof entry;
+        bool is_whole = head.magic == PACKAGE_MAGIC && head.version == 1 &&
+                        head.bytes <= section->d_size - at && head.bytes >= sizeof entry &&
+                        head.entry_offset <= head.bytes - sizeof entry;
         if (is_whole)
             memcpy(&entry, begin + head.entry_offset, sizeof entry);
         if (!is_whole || entry.offset > head.bytes || entry.bytes > head.bytes - entry.offset)
-            return OFFP_FAIL(OFFP_ERR_ARG, "the device code in %s is damaged, or is not from clang 19 or 22", name);
+            return OFFP_FAIL(OFFP_ERR_ARG,
+                             "the device code in %s is damaged, or is not from clang 19 or 22",
+                             name);
         OFFP_TRY(extract(link, name, begin + entry.offset, entry.bytes, list));
         at += head.bytes;
     }
@@ -134,18 +146,22 @@ static int compare(const void *one, const void *other)
     return order ? order : strcmp(a->member ? a->member : "", b->member ? b->member : "");
 }
 
-static offp_status take_archive(offp_link *link, int descriptor, Elf *archive, const char *path, const inputs *sorted)
+static offp_status take_archive(offp_link *link, int descriptor, Elf *archive, const char *path,
+                                const inputs *sorted)
 {
     size_t before = link->objects.words.count + link->spare_objects.words.count;
     offp_status status = OFFP_OK;
     Elf_Cmd next = ELF_C_READ_MMAP;
-    for (Elf *member; status == OFFP_OK && (member = elf_begin(descriptor, next, archive)); elf_end(member)) {
+    for (Elf *member; status == OFFP_OK && (member = elf_begin(descriptor, next, archive));
+         elf_end(member)) {
         const Elf_Arhdr *head = elf_getarhdr(member);
         if (head && elf_kind(member) == ELF_K_ELF) {
             char name[PATH_MAX];
-            bool is_linked = bsearch(&(input){path, head->ar_name}, sorted->items, sorted->count, sizeof(input), compare);
+            bool is_linked = bsearch(&(input){path, head->ar_name}, sorted->items, sorted->count,
+                                     sizeof(input), compare);
             snprintf(name, sizeof name, "%s(%s)", path, head->ar_name);
-            status = take_object(link, member, name, is_linked ? &link->objects : &link->spare_objects);
+            status =
+                take_object(link, member, name, is_linked ? &link->objects : &link->spare_objects);
         }
         next = elf_next(member);
     }
@@ -161,7 +177,8 @@ static offp_status take_shared(offp_link *link, Elf *file, const char *path)
     if (image && image->d_buf)
         return extract(link, path, image->d_buf, image->d_size, &link->images);
     if (strcmp(leaf, "libomp.so") == 0 && *path == '/')
-        snprintf(link->openmp_directory, sizeof link->openmp_directory, "%.*s", (int)(leaf - path - 1), path);
+        snprintf(link->openmp_directory, sizeof link->openmp_directory, "%.*s",
+                 (int)(leaf - path - 1), path);
     /* The host's offload runtime has no place on the device. */
     if (strncmp(leaf, "liboffpath", strlen("liboffpath")) != 0)
         offp_command_add(&link->plain_libraries, "%s", path);
@@ -180,7 +197,8 @@ static offp_status take_file(offp_link *link, const char *path, const inputs *so
     if (elf_kind(file) == ELF_K_AR)
         status = take_archive(link, descriptor, file, path, sorted);
     else if (gelf_getehdr(file, &head))
-        status = head.e_type == ET_REL ? take_object(link, file, path, &link->objects) : take_shared(link, file, path);
+        status = head.e_type == ET_REL ? take_object(link, file, path, &link->objects)
+                                       : take_shared(link, file, path);
     elf_end(file);
     close(descriptor);
     return status;
@@ -224,7 +242,8 @@ offp_status offp_link_gather(offp_link *link, char *trace)
     elf_version(EV_CURRENT);
     for (char *line; fits && (line = strsep(&trace, "\n"));) {
         input it = parse_line(line);
-        fits = OFFP_PUSH(traced, it) && OFFP_PUSH(sorted, it) && OFFP_PUSH(sorted, ((input){it.path, NULL}));
+        fits = OFFP_PUSH(traced, it) && OFFP_PUSH(sorted, it) &&
+               OFFP_PUSH(sorted, ((input){it.path, NULL}));
     }
     if (fits)
         qsort(sorted.items, sorted.count, sizeof(input), compare);

@@ -11,8 +11,8 @@ typedef struct {
     const char *clang, *output, *soname;
     bool is_shared;
     char scratch[PATH_MAX];
-    offp_command host;         /* the linker and its arguments */
-    offp_command names;        /* of the host's -l */
+    offp_command host;  /* the linker and its arguments */
+    offp_command names; /* of the host's -l */
     offp_command run_paths;
     offp_command device_flags; /* of -Xoffload-linker */
 

@@ -88,7 +88,8 @@ static void add_run_path(offp_link *link, const char *directory)
 
 static offp_status add_own_libraries(offp_link *link)
 {
-    static const char *const words[] = {"--as-needed", "-loffpath-omp", "-loffpath", OFFP_MPI_LIBRARIES};
+    static const char *const words[] = {"--as-needed", "-loffpath-omp", "-loffpath",
+                                        OFFP_MPI_LIBRARIES};
     static const char *const mpi_directories[] = {OFFP_MPI_RUN_PATHS NULL};
     char directory[PATH_MAX];
     OFFP_TRY(offp_find_installed(".", directory));
@@ -143,7 +144,8 @@ static offp_status add_image(offp_link *link)
 static offp_status make_scratch(offp_link *link)
 {
     const char *parent = getenv("TMPDIR");
-    OFFP_TRY(offp_path_print(link->scratch, "%s/offpath-cc-XXXXXX", parent && *parent ? parent : "/tmp"));
+    OFFP_TRY(offp_path_print(link->scratch, "%s/offpath-cc-XXXXXX",
+                             parent && *parent ? parent : "/tmp"));
     return mkdtemp(link->scratch) ? OFFP_OK : offp_io_failure("create", link->scratch, errno);
 }
 
@@ -153,7 +155,8 @@ int main(int argc, char **argv)
     bool is_partial = false, has_linked = false;
     if (parse(&link, argv + (argc > 0), &is_partial) != OFFP_OK || make_scratch(&link) != OFFP_OK)
         return offp_complain(OFFP_EXIT_FAILURE);
-    if ((!is_partial && add_image(&link) != OFFP_OK) || offp_command_execute(&link.host, -1, &has_linked) != OFFP_OK)
+    if ((!is_partial && add_image(&link) != OFFP_OK) ||
+        offp_command_execute(&link.host, -1, &has_linked) != OFFP_OK)
         offp_complain(OFFP_EXIT_FAILURE);
     offp_directory_remove(link.scratch);
     return has_linked ? 0 : OFFP_EXIT_FAILURE;

@@ -50,11 +50,13 @@ offp_status offp_clang_find(offp_clang *clang)
     OFFP_TRY(status);
     long version = has_answered ? strtol(offp_path_leaf(clang->resources), NULL, 10) : 0;
     if (version == 0)
-        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "%s is not clang; name clang 19 or 22 in OFFPATH_CLANG", clang->path);
+        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
+                         "%s is not clang; name clang 19 or 22 in OFFPATH_CLANG", clang->path);
     if (version != 19 && version != 22)
         return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
                          "%s is clang %ld, and Offpath knows the offload interface of clang 19 and "
-                         "22 only; name one of these in OFFPATH_CLANG", clang->path, version);
+                         "22 only; name one of these in OFFPATH_CLANG",
+                         clang->path, version);
     return OFFP_OK;
 }
 
@@ -77,7 +79,8 @@ offp_status offp_clang_run(offp_command *command, const char *purpose)
     return has_succeeded ? OFFP_OK : OFFP_FAIL(OFFP_ERR_ARG, "cannot %s", purpose);
 }
 
-void offp_add_matches(offp_command *command, const char *prefix, const char *root, const char *pattern)
+void offp_add_matches(offp_command *command, const char *prefix, const char *root,
+                      const char *pattern)
 {
     offp_writer escaped = {0};
     glob_t found = {0};

@@ -19,9 +19,11 @@ void offp_clang_for_device(const char *clang, const offp_device_kind *kind, offp
 offp_status offp_clang_run(offp_command *command, const char *purpose);
 
 /* Adds each path that matches, behind `prefix`. Only `pattern` has wildcards. */
-void offp_add_matches(offp_command *command, const char *prefix, const char *root, const char *pattern);
+void offp_add_matches(offp_command *command, const char *prefix, const char *root,
+                      const char *pattern);
 
 /* service.c */
-offp_status offp_build_service(const offp_clang *clang, const offp_device_kind *kind, const char *path);
+offp_status offp_build_service(const offp_clang *clang, const offp_device_kind *kind,
+                               const char *path);
 
 #endif

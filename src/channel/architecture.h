@@ -14,7 +14,9 @@
 
 static inline const char *offp_machine_name(unsigned machine)
 {
-    return machine == EM_X86_64 ? "x86_64" : machine == EM_AARCH64 ? "aarch64" : "another processor";
+    return machine == EM_X86_64    ? "x86_64"
+           : machine == EM_AARCH64 ? "aarch64"
+                                   : "another processor";
 }
 
 #endif

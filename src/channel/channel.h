@@ -1,7 +1,8 @@
 /* A channel joins a host and its device service: one ordered stream of bytes each way.
  *
  * One thread at a time sends, and one receives. In the service, the thread that receives a region
- * also runs it, which saves a hand-over; so the channel wakes a deputy if more arrives meanwhile. */
+ * also runs it, which saves a hand-over; so the channel wakes a deputy if more arrives meanwhile.
+ */
 #ifndef OFFP_CHANNEL_CHANNEL_H
 #define OFFP_CHANNEL_CHANNEL_H
 

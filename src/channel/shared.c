@@ -164,6 +164,6 @@ offp_channel *offp_shared_channel(void *memory, bool is_host)
                      .out = is_host ? &rings->to_service : &rings->to_host,
                      .in = is_host ? &rings->to_host : &rings->to_service,
                      .door = &rings->door,
-.is_host = is_host};
+                     .is_host = is_host};
     return &self->channel;
 }

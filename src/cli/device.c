@@ -19,8 +19,11 @@ offp_status offp_machine_parse(const char *text, unsigned *machine)
     static const struct {
         const char *name;
         unsigned machine;
-    } names[] = {{"x86_64", EM_X86_64}, {"x86-64", EM_X86_64}, {"amd64", EM_X86_64},
-                 {"aarch64", EM_AARCH64}, {"arm64", EM_AARCH64}};
+    } names[] = {{"x86_64", EM_X86_64},
+                 {"x86-64", EM_X86_64},
+                 {"amd64", EM_X86_64},
+                 {"aarch64", EM_AARCH64},
+                 {"arm64", EM_AARCH64}};
     const char *word = text + strspn(text, OFFP_BLANKS);
     for (size_t i = 0; i < OFFP_COUNT_OF(names); i++) {
         size_t length = strlen(names[i].name);
@@ -34,7 +37,8 @@ offp_status offp_machine_parse(const char *text, unsigned *machine)
 
 static bool has_loader(const char *root, unsigned machine)
 {
-    const char *loader = machine == EM_AARCH64 ? "lib/ld-linux-aarch64.so.1" : "lib64/ld-linux-x86-64.so.2";
+    const char *loader =
+        machine == EM_AARCH64 ? "lib/ld-linux-aarch64.so.1" : "lib64/ld-linux-x86-64.so.2";
     char path[PATH_MAX];
     struct stat file;
     return (offp_path_print(path, "%s/%s", root, loader) == OFFP_OK && lstat(path, &file) == 0) ||
@@ -53,13 +57,16 @@ offp_status offp_device_kind_find(unsigned machine, offp_device_kind *kind)
     if (!settings.sysroot)
         return OFFP_FAIL(OFFP_ERR_ARG,
                          "a device with %s needs OFFPATH_SYSROOT, a copy of its root file system; "
-                         "./dev sysroot in Offpath's sources makes one", kind->name);
+                         "./dev sysroot in Offpath's sources makes one",
+                         kind->name);
     OFFP_TRY(offp_path_from_setting(settings.sysroot, kind->sysroot));
     if (has_loader(kind->sysroot, machine))
         return OFFP_OK;
     if (machine != OFFP_OWN_MACHINE || !has_loader(kind->sysroot, is_arm ? EM_X86_64 : EM_AARCH64))
-        return OFFP_FAIL(OFFP_ERR_ARG, "OFFPATH_SYSROOT=%s is no root file system for %s: it has no dynamic loader for that",
-                         kind->sysroot, kind->name);
+        return OFFP_FAIL(
+            OFFP_ERR_ARG,
+            "OFFPATH_SYSROOT=%s is no root file system for %s: it has no dynamic loader for that",
+            kind->sysroot, kind->name);
     kind->sysroot[0] = '\0';
     return OFFP_OK;
 }

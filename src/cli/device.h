@@ -14,7 +14,8 @@ typedef struct {
 /* From x86_64, aarch64, another name of theirs, or a triple that begins so. */
 offp_status offp_machine_parse(const char *text, unsigned *machine);
 
-/* OFFPATH_SYSROOT counts only if it is for that machine, and any other machine than this needs it. */
+/* OFFPATH_SYSROOT counts only if it is for that machine, and any other machine than this needs it.
+ */
 offp_status offp_device_kind_find(unsigned machine, offp_device_kind *kind);
 
 /* Sets OFFPATH_SERVICE to an emulator, unless it is set or this machine will do. */

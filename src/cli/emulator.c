@@ -1,4 +1,5 @@
-/* A device of another architecture is stood in for by qemu, with a service built for its sysroot. */
+/* A device of another architecture is stood in for by qemu, with a service built for its sysroot.
+ */
 #include "base/command.h"
 #include "base/directory.h"
 #include "base/error.h"
@@ -25,9 +26,11 @@ static offp_status find_emulator(const offp_device_kind *kind, char path[PATH_MA
         if (offp_program_find(name, path) == 0)
             return OFFP_OK;
     }
-    return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
-                     "this machine is not %s, and has no qemu-%s (package qemu-user); install that, "
-                     "or name a real device in OFFPATH_SERVICE", kind->name, kind->name);
+    return OFFP_FAIL(
+        OFFP_ERR_UNSUPPORTED,
+        "this machine is not %s, and has no qemu-%s (package qemu-user); install that, "
+        "or name a real device in OFFPATH_SERVICE",
+        kind->name, kind->name);
 }
 
 /* Its name follows from this command's own build, and from the sysroot. */
@@ -41,12 +44,15 @@ static offp_status find_cached(const offp_device_kind *kind, const char *self, c
     else if (home && *home)
         OFFP_TRY(offp_path_print(directory, "%s/.cache/offpath", home));
     else
-        return OFFP_FAIL(OFFP_ERR_ARG, "there is no place for the %s service; set XDG_CACHE_HOME", kind->name);
+        return OFFP_FAIL(OFFP_ERR_ARG, "there is no place for the %s service; set XDG_CACHE_HOME",
+                         kind->name);
     if (stat(self, &build) != 0 || stat(kind->sysroot, &root) != 0)
         return offp_io_failure("look at", kind->sysroot, errno);
-    uint64_t key = offp_mix_text(offp_mix((uint64_t)build.st_mtime, (uint64_t)root.st_mtime), kind->sysroot);
+    uint64_t key =
+        offp_mix_text(offp_mix((uint64_t)build.st_mtime, (uint64_t)root.st_mtime), kind->sysroot);
     OFFP_TRY(offp_directory_make(directory, 0700));
-    return offp_path_print(path, "%s/service-%s-%016" PRIx64, directory, kind->name, offp_mix_text(key, self));
+    return offp_path_print(path, "%s/service-%s-%016" PRIx64, directory, kind->name,
+                           offp_mix_text(key, self));
 }
 
 static offp_status build_service(const offp_device_kind *kind, const char *self, const char *path)
@@ -59,7 +65,8 @@ static offp_status build_service(const offp_device_kind *kind, const char *self,
     offp_status status = offp_command_execute(&build, STDERR_FILENO, &is_built);
     offp_command_free(&build);
     OFFP_TRY(status);
-    return is_built ? OFFP_OK : OFFP_FAIL(OFFP_ERR_IO, "cannot build the service for %s", kind->name);
+    return is_built ? OFFP_OK
+                    : OFFP_FAIL(OFFP_ERR_IO, "cannot build the service for %s", kind->name);
 }
 
 offp_status offp_device_prepare_service(unsigned machine)

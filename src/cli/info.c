@@ -1,12 +1,12 @@
 /* offpath info: what this build can do on this machine. It starts MPI only under a launcher. */
 #include "base/error.h"
 #include "base/io.h"
+#include "base/launched.h"
 #include "base/machine.h"
 #include "base/settings.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/info_pairs.h"
-#include "base/launched.h"
 #include "device/device.h"
 #include "tier/medium.h"
 #include "tier/place.h"

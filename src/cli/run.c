@@ -3,11 +3,11 @@
 #include "base/command.h"
 #include "base/error.h"
 #include "base/io.h"
+#include "base/launched.h"
 #include "base/numbers.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/device.h"
-#include "base/launched.h"
 #include "cli/options.h"
 #include "cli/program.h"
 #include "meter/protocol.h"
@@ -41,7 +41,7 @@ static const char usage[] =
 enum { EXIT_NOT_RUNNABLE = 126, EXIT_NOT_FOUND = 127 };
 
 typedef struct {
-    long ranks; /* 0: no launcher */
+    long ranks;      /* 0: no launcher */
     unsigned device; /* its ELF machine; 0: none named */
     bool help, shielded;
     offp_paths reports;
@@ -59,12 +59,10 @@ static offp_status parse_ranks(const char *text, long *ranks)
 
 static offp_status parse(int argc, char **argv, const char *directory, request *asked)
 {
-    static const struct option options[] = {{"report", required_argument, NULL, 'r'},
-                                            {"offload", required_argument, NULL, 'o'},
-{"shielded", no_argument, NULL, 's'},
-                                            {"set", required_argument, NULL, 'e'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
+    static const struct option options[] = {
+        {"report", required_argument, NULL, 'r'}, {"offload", required_argument, NULL, 'o'},
+        {"shielded", no_argument, NULL, 's'},     {"set", required_argument, NULL, 'e'},
+        {"help", no_argument, NULL, 'h'},         {0}};
     for (int option; (option = offp_next_option(argc, argv, "+:n:h", options)) != -1;) {
         if (option == 'n' && strcmp(optarg, "p") == 0 && optind < argc) /* -np, from habit */
             OFFP_TRY(parse_ranks(argv[optind++], &asked->ranks));
@@ -240,8 +238,9 @@ int offp_command_run(int argc, char **argv)
             "%s is linked statically, so its calls cannot be seen and there will be no report",
             program);
     if ((asked.device && offp_device_prepare_service(asked.device) != OFFP_OK) ||
-prepare_reports(&asked, directory, &settings) != OFFP_OK ||
+        prepare_reports(&asked, directory, &settings) != OFFP_OK ||
         (asked.ranks > 0 ? compose(&asked, settings.launcher, &command) : preload()) != OFFP_OK)
         return offp_complain(OFFP_EXIT_FAILURE);
-    return asked.ranks > 0 ? become(command.words.items[0], command.words.items) : become(program, asked.program);
+    return asked.ranks > 0 ? become(command.words.items[0], command.words.items)
+                           : become(program, asked.program);
 }

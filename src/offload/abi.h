@@ -59,7 +59,8 @@ typedef struct {
 
 enum { OFFP_SYMBOL_INDIRECT = 8, OFFP_SYMBOL_REQUIRES = 0x10, OFFP_REQUIRES_SHARED_MEMORY = 8 };
 
-/* A region, a declare-target variable or a requires directive, in section omp_offloading_entries. */
+/* A region, a declare-target variable or a requires directive, in section omp_offloading_entries.
+ */
 typedef struct {
     void *address;
     const char *name;

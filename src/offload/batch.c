@@ -60,10 +60,12 @@ static uint64_t bytes_in(const offp_pieces *pieces)
     return bytes;
 }
 
-static void report_copy(const char *device, const char *name, double begin, double end, uint64_t bytes)
+static void report_copy(const char *device, const char *name, double begin, double end,
+                        uint64_t bytes)
 {
     if (bytes > 0)
-        OFFP_OFFLOAD_HOOKS.add_work(&(offp_offload_work){device, name, true, begin, end, (int64_t)bytes});
+        OFFP_OFFLOAD_HOOKS.add_work(
+            &(offp_offload_work){device, name, true, begin, end, (int64_t)bytes});
 }
 
 /* Leaves those that need an order. */
@@ -84,7 +86,8 @@ static void copy_directly(offp_pieces *pieces, bool are_writes)
     }
     pieces->count = kept;
     if (began > 0)
-        report_copy(offp_link_name(), are_writes ? to_device : from_device, began, offp_now(), copied);
+        report_copy(offp_link_name(), are_writes ? to_device : from_device, began, offp_now(),
+                    copied);
 }
 
 static void put_span(offp_wire_out *out, const offp_piece *piece)
@@ -105,8 +108,9 @@ void offp_batch_send(offp_batch *batch, const offp_region_call *region)
     batch->call.read_count = reads->count;
     size_t argument_bytes = region->count * sizeof *region->arguments;
     size_t span_bytes = (reads->count + writes->count) * sizeof(offp_wire_span);
-    offp_wire_out *out = offp_link_begin(&batch->call, OFFP_ORDER_BATCH,
-                                         sizeof head + argument_bytes + span_bytes + bytes_in(writes));
+    offp_wire_out *out =
+        offp_link_begin(&batch->call, OFFP_ORDER_BATCH,
+                        sizeof head + argument_bytes + span_bytes + bytes_in(writes));
     offp_wire_put(out, &head, sizeof head);
     offp_wire_put(out, region->arguments, argument_bytes);
     for (size_t i = 0; i < reads->count; i++)

@@ -15,7 +15,8 @@ static void copy_field(const char *text, int number, char field[], size_t size)
     snprintf(field, size, "%.*s", (int)strcspn(text, ";"), text);
 }
 
-void offp_clause_fail(const offp_construct *self, const offp_clause *clause, const char *format, ...)
+void offp_clause_fail(const offp_construct *self, const offp_clause *clause, const char *format,
+                      ...)
 {
     char name[256], file[512], line[16], fault[512];
     va_list arguments;
@@ -27,8 +28,9 @@ void offp_clause_fail(const offp_construct *self, const offp_clause *clause, con
     copy_field(place, 0, file, sizeof file);
     copy_field(place, 2, line, sizeof line);
     OFFP_FATAL("in %s (%s%s%s): %s (%td bytes at %p) %s", self->batch.call.what,
-               *file ? file : "compile with -g for names", *file ? ":" : "", *file ? line : "",
-               *name ? name : "a list item", (ptrdiff_t)clause->bytes, (void *)clause->begin, fault);
+               *file ? file : "it has no line tables", *file ? ":" : "", *file ? line : "",
+               *name ? name : "a list item", (ptrdiff_t)clause->bytes, (void *)clause->begin,
+               fault);
 }
 
 static void add(offp_construct *self, offp_clause clause)
@@ -62,7 +64,8 @@ void offp_construct_read(offp_construct *self, const char *what, const offp_loca
                                 .has_mapper = arrays->mappers && arrays->mappers[i]});
     for (size_t i = 0; arrays->mappers && i < count; i++) {
         offp_clause *clause = &self->clauses.items[i];
-        clause->has_mapper &= !(clause->type & (OFFP_MAP_LITERAL | OFFP_MAP_PRIVATE | OFFP_MAP_ATTACH | OFFP_MAP_STRIDED));
+        clause->has_mapper &= !(clause->type & (OFFP_MAP_LITERAL | OFFP_MAP_PRIVATE |
+                                                OFFP_MAP_ATTACH | OFFP_MAP_STRIDED));
         if (clause->has_mapper)
             unfold(self, *clause, arrays->mappers[i]);
     }

@@ -14,7 +14,7 @@ typedef struct {
     bool is_absent;        /* on entry to a region, and so ignored on exit */
     offp_mapping *mapping; /* valid while the lock is held */
     offp_block private_copy;
-    const char *fetched;   /* its bytes, if they came with the region's answer */
+    const char *fetched; /* its bytes, if they came with the region's answer */
 } offp_clause;
 
 typedef struct {
@@ -38,11 +38,13 @@ void offp_construct_free(offp_construct *self);
 
 /* Ends the program with "<the clause> <format> (<the construct>)". */
 _Noreturn void offp_clause_fail(const offp_construct *self, const offp_clause *clause,
-                                const char *format, ...) __attribute__((format(printf, 3, 4), cold));
+                                const char *format, ...)
+    __attribute__((format(printf, 3, 4), cold));
 
 static inline bool offp_clause_maps(const offp_clause *clause)
 {
-    return !clause->has_mapper && !(clause->type & (OFFP_MAP_LITERAL | OFFP_MAP_PRIVATE | OFFP_MAP_ATTACH));
+    return !clause->has_mapper &&
+           !(clause->type & (OFFP_MAP_LITERAL | OFFP_MAP_PRIVATE | OFFP_MAP_ATTACH));
 }
 
 /* The rest needs the device's lock. mapping.c: entry leaves its writes in the batch. */
@@ -54,7 +56,8 @@ uint64_t offp_translate(const char *base, const char *begin, size_t bytes);
 uint64_t offp_clause_device_base(const offp_clause *clause);
 
 /* Room for a copy of the clause's bytes, aligned as they are. */
-uint64_t offp_clause_allocate(const offp_construct *self, const offp_clause *clause, offp_block *block);
+uint64_t offp_clause_allocate(const offp_construct *self, const offp_clause *clause,
+                              offp_block *block);
 
 /* update.c */
 void offp_construct_update(offp_construct *self);

@@ -97,7 +97,8 @@ static int defer(const transfer *self, int count, offp_dependence *const objects
         for (intptr_t j = 0; j < objects[i][-1].address; j++)
             offp_need_memory(OFFP_PUSH(all, objects[i][j]));
     int32_t thread = __kmpc_global_thread_num(&nowhere);
-    offp_task *task = __kmpc_omp_target_task_alloc(&nowhere, thread, 0, sizeof *task, sizeof *self, run_task, -1);
+    offp_task *task =
+        __kmpc_omp_target_task_alloc(&nowhere, thread, 0, sizeof *task, sizeof *self, run_task, -1);
     memcpy(task->shared, self, sizeof *self);
     __kmpc_omp_task_with_deps(&nowhere, thread, task, (int32_t)all.count, all.items, 0, NULL);
     free(all.items);
@@ -111,8 +112,8 @@ static bool place(block *self, const void *pointer, size_t offset, int device)
     return pointer && self->side != OFFP_NOWHERE;
 }
 
-static bool describe_copy(transfer *self, void *to, const void *from, size_t bytes, size_t to_offset,
-                          size_t from_offset, int to_device, int from_device)
+static bool describe_copy(transfer *self, void *to, const void *from, size_t bytes,
+                          size_t to_offset, size_t from_offset, int to_device, int from_device)
 {
     *self = (transfer){"omp_target_memcpy", .run = bytes};
     return bytes == 0 || (place(&self->to, to, to_offset, to_device) &&
@@ -147,7 +148,8 @@ static bool place_box(block *self, const void *pointer, int device, size_t eleme
     if (!volume || !offsets || !extents || axes < 1 || axes > MOST_AXES)
         return false;
     for (int axis = axes - 1; axis >= 0; stride *= extents[axis--]) {
-        if (axis > 0 && (offsets[axis] > extents[axis] || volume[axis] > extents[axis] - offsets[axis]))
+        if (axis > 0 &&
+            (offsets[axis] > extents[axis] || volume[axis] > extents[axis] - offsets[axis]))
             return false;
         self->strides[axis] = stride;
         offset += offsets[axis] * stride;
@@ -167,7 +169,8 @@ static bool describe_box(transfer *self, BOX_PARAMETERS)
 {
     *self = (transfer){"omp_target_memcpy_rect", .axes = axes - 1};
     if (!place_box(&self->to, to, to_device, element, axes, volume, to_offsets, to_extents) ||
-        !place_box(&self->from, from, from_device, element, axes, volume, from_offsets, from_extents))
+        !place_box(&self->from, from, from_device, element, axes, volume, from_offsets,
+                   from_extents))
         return false;
     memcpy(self->counts, volume, (size_t)axes * sizeof *volume);
     self->run = element * volume[axes - 1];
@@ -209,7 +212,8 @@ OFFP_ENTRY(void *, omp_target_memset, (void *to, int byte, size_t bytes, int dev
 }
 
 OFFP_ENTRY(void *, omp_target_memset_async,
-           (void *to, int byte, size_t bytes, int device, int count, offp_dependence *const objects[]))
+           (void *to, int byte, size_t bytes, int device, int count,
+            offp_dependence *const objects[]))
 {
     transfer fill = describe_fill(to, byte, bytes, device);
     defer(&fill, count, objects);

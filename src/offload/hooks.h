@@ -1,4 +1,5 @@
-/* Through these the offload runtime tells the interception library, if that is there, of its work. */
+/* Through these the offload runtime tells the interception library, if that is there, of its work.
+ */
 #ifndef OFFP_OFFLOAD_HOOKS_H
 #define OFFP_OFFLOAD_HOOKS_H
 
@@ -38,6 +39,9 @@ static inline void offp_offload_leave(offp_visit *visit)
     __attribute__((cleanup(offp_offload_leave), unused)) offp_visit visit =                        \
         offp_offload_is_timed() && (is_waited_for)                                                 \
             ? OFFP_OFFLOAD_HOOKS.enter(name, __builtin_return_address(0), __builtin_dwarf_cfa())   \
-            : (offp_visit){0}
+            : (offp_visit)                                                                         \
+    {                                                                                              \
+        0                                                                                          \
+    }
 
 #endif

@@ -13,8 +13,8 @@
 typedef struct {
     void *address;
     const char *name;
-    uint64_t bytes;        /* 0: a region */
-    offp_region *region;   /* each NULL if another symbol has the same address */
+    uint64_t bytes;      /* 0: a region */
+    offp_region *region; /* each NULL if another symbol has the same address */
     offp_mapping *mapping;
 } symbol;
 
@@ -30,12 +30,14 @@ static size_t loaded;
 static void *regions;
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier) */
-char *__cxa_demangle(const char *name, char *buffer, size_t *bytes, int *status) __attribute__((weak));
+char *__cxa_demangle(const char *name, char *buffer, size_t *bytes, int *status)
+    __attribute__((weak));
 
 static const char *file_of(const image *self)
 {
     Dl_info file;
-    return dladdr(self->linked, &file) && *file.dli_fname ? file.dli_fname : program_invocation_name;
+    return dladdr(self->linked, &file) && *file.dli_fname ? file.dli_fname
+                                                          : program_invocation_name;
 }
 
 static void add_symbol(image *self, symbol added, uint32_t flags, uint64_t data)
@@ -66,7 +68,8 @@ void offp_images_add(const offp_linked_image *linked)
 
 static int compare(const void *one, const void *other)
 {
-    uintptr_t a = (uintptr_t)((const offp_region *)one)->key, b = (uintptr_t)((const offp_region *)other)->key;
+    uintptr_t a = (uintptr_t)((const offp_region *)one)->key,
+              b = (uintptr_t)((const offp_region *)other)->key;
     return (a > b) - (a < b);
 }
 
@@ -106,7 +109,7 @@ static void enter_symbol(const image *self, symbol *it, uint64_t address)
                                                     address, .origin = OFFP_DECLARED});
     } else if (it->bytes == 0 && !offp_images_find_region(it->address)) {
         it->region = malloc(sizeof *it->region);
-offp_need_memory(it->region);
+        offp_need_memory(it->region);
         *it->region = (offp_region){it->address, address, .name = name_region(it->name)};
         offp_need_memory(it->region->name &&
                          asprintf(&it->region->what, "the region at %s", it->region->name) >= 0 &&

@@ -26,7 +26,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { SHARED_DESCRIPTOR = 3, SMALLEST_FILE = 2 * OFFP_SHARED_CHANNEL_BYTES, LONGEST_BANNER = 1 << 20 };
+enum {
+    SHARED_DESCRIPTOR = 3,
+    SMALLEST_FILE = 2 * OFFP_SHARED_CHANNEL_BYTES,
+    LONGEST_BANNER = 1 << 20
+};
 
 static const double PATIENCE_AT_START = 60, PATIENCE_AT_END = 2;
 
@@ -57,7 +61,8 @@ static int map_shared_file(char **memory)
     for (errno = file < 0 ? errno : EFBIG; file >= 0 && bytes >= SMALLEST_FILE; bytes /= 4) {
         bytes -= bytes % OFFP_SHARED_CHANNEL_BYTES;
         if (ftruncate(file, (off_t)bytes) == 0 &&
-            (*memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) != MAP_FAILED) {
+            (*memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) !=
+                MAP_FAILED) {
             madvise(*memory, bytes, MADV_DONTDUMP);
             madvise(*memory, bytes, MADV_DONTFORK);
             return file;
@@ -93,7 +98,8 @@ static int move_aside(int descriptor)
  * command stays in the program's, since ssh may ask for a password. */
 static pid_t spawn(const char *command, int socket, int shared_file)
 {
-    const char *own[] = {own_service, "--shared", NULL}, *shell[] = {"/bin/sh", "-c", command, NULL};
+    const char *own[] = {own_service, "--shared", NULL},
+               *shell[] = {"/bin/sh", "-c", command, NULL};
     const char **words = command ? shell : own;
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
@@ -218,7 +224,8 @@ static offp_ending ending_of(int status)
 offp_ending offp_service_reap(const offp_service *service)
 {
     shutdown(service->socket, SHUT_RDWR);
-    for (double began = offp_now(), waited = 0; waited < PATIENCE_AT_END; waited = offp_now() - began) {
+    for (double began = offp_now(), waited = 0; waited < PATIENCE_AT_END;
+         waited = offp_now() - began) {
         int status;
         pid_t ended = waitpid(service->process, &status, WNOHANG);
         if (ended > 0)

@@ -18,7 +18,7 @@ typedef struct {
 void offp_service_launch(offp_service *service);
 
 typedef struct {
-    int status; /* for the program to exit with; never 0 */
+    int status;     /* for the program to exit with; never 0 */
     char words[96]; /* "was killed by SIGSEGV" */
 } offp_ending;
 

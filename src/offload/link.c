@@ -85,7 +85,7 @@ static offp_call *receive(void)
             take(call->reads[i].host, call->reads[i].bytes);
     } else if (call && head.kind == OFFP_ANSWER_FAILED && in.left < LONGEST_FAILURE) {
         call->failure = calloc(in.left + 1, 1);
-offp_need_memory(call->failure);
+        offp_need_memory(call->failure);
         take(call->failure, in.left);
     } else {
         call = NULL;

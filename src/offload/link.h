@@ -1,4 +1,5 @@
-/* The connection to the service: orders out, answers in, and the end of the program if it breaks. */
+/* The connection to the service: orders out, answers in, and the end of the program if it breaks.
+ */
 #ifndef OFFP_OFFLOAD_LINK_H
 #define OFFP_OFFLOAD_LINK_H
 

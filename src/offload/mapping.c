@@ -15,7 +15,8 @@ static char *pointer_at(const char *address)
     return pointer;
 }
 
-/* A pointer to the end of a mapping belongs to it. One to nothing that is mapped keeps its value. */
+/* A pointer to the end of a mapping belongs to it. One to nothing that is mapped keeps its value.
+ */
 uint64_t offp_translate(const char *base, const char *begin, size_t bytes)
 {
     const offp_mapping *mapping = offp_table_find(begin, bytes);
@@ -31,7 +32,8 @@ uint64_t offp_clause_device_base(const offp_clause *clause)
                            : offp_translate(base, clause->begin, clause->bytes);
 }
 
-uint64_t offp_clause_allocate(const offp_construct *self, const offp_clause *clause, offp_block *block)
+uint64_t offp_clause_allocate(const offp_construct *self, const offp_clause *clause,
+                              offp_block *block)
 {
     enum { LINE = 64, PAGE = 4096 };
     size_t alignment = LINE;
@@ -57,9 +59,12 @@ static void find_storage(const offp_construct *self, offp_clause *clause)
         offp_mapping fresh = {clause->begin, clause->begin + clause->bytes, .born = self->stamp};
         fresh.device = offp_clause_allocate(self, clause, &fresh.block);
         clause->mapping = offp_table_add(fresh);
-    } else if (!offp_mapping_holds(found, clause->begin, clause->bytes) && !(clause->type & OFFP_MAP_IMPLICIT)) {
-        offp_clause_fail(self, clause, "overlaps %td bytes at %p that are mapped already, and reaches beyond them",
-                         found->end - found->begin, (void *)found->begin);
+    } else if (!offp_mapping_holds(found, clause->begin, clause->bytes) &&
+               !(clause->type & OFFP_MAP_IMPLICIT)) {
+        offp_clause_fail(
+            self, clause,
+            "overlaps %td bytes at %p that are mapped already, and reaches beyond them",
+            found->end - found->begin, (void *)found->begin);
     }
 }
 
@@ -77,12 +82,14 @@ static void attach(offp_construct *self, const offp_clause *clause)
     offp_mapping *holder = offp_table_find(clause->base, sizeof(void *));
     if (!offp_mapping_holds(holder, clause->base, sizeof(void *)))
         return;
-    const offp_mapping *pointee = clause->mapping ? clause->mapping : offp_table_find(clause->begin, 0);
+    const offp_mapping *pointee =
+        clause->mapping ? clause->mapping : offp_table_find(clause->begin, 0);
     const char *value = pointer_at(clause->base);
     bool is_new = holder->born == self->stamp || (pointee && pointee->born == self->stamp);
     if (clause->type & OFFP_MAP_ATTACH && !is_new && !(clause->type & OFFP_MAP_ALWAYS))
         return;
-    uint64_t translated = pointee ? offp_mapping_translate(pointee, value) : offp_translate(value, clause->begin, 0);
+    uint64_t translated =
+        pointee ? offp_mapping_translate(pointee, value) : offp_translate(value, clause->begin, 0);
     if (pointee || translated != (uintptr_t)value)
         offp_mapping_attach(holder, clause->base, translated, &self->batch);
     else if (holder->born == self->stamp)
@@ -122,7 +129,8 @@ static void copy_back(offp_construct *self, const offp_clause *clause)
         return;
     }
     char *next = clause->begin;
-    for (offp_piece piece; offp_mapping_next_piece(clause->mapping, &next, clause->begin + clause->bytes, &piece);)
+    for (offp_piece piece;
+         offp_mapping_next_piece(clause->mapping, &next, clause->begin + clause->bytes, &piece);)
         memcpy(piece.host, clause->fetched + (piece.host - clause->begin), piece.bytes);
 }
 
@@ -147,10 +155,11 @@ void offp_construct_exit(offp_construct *self)
         count(self, clause, -1);
         if (clause->type & OFFP_MAP_DELETE)
             mapping->references = 0;
-        if (mapping->origin == OFFP_MAPPED && mapping->references + mapping->holds == 0 && !mapping->is_dying) {
-mapping->is_dying = true;
-offp_need_memory(OFFP_RESERVE(dying, 8) && OFFP_PUSH(dying, mapping));
-}
+        if (mapping->origin == OFFP_MAPPED && mapping->references + mapping->holds == 0 &&
+            !mapping->is_dying) {
+            mapping->is_dying = true;
+            offp_need_memory(OFFP_RESERVE(dying, 8) && OFFP_PUSH(dying, mapping));
+        }
     }
     OFFP_EACH_CLAUSE (clause, self)
         if (clause->mapping && clause->type & OFFP_MAP_FROM &&

@@ -48,7 +48,8 @@ OFFP_ENTRY(void, omp_target_free, (void *pointer, int device))
     offp_device_lock();
     offp_block **found = tfind(&(offp_block){.address = (uintptr_t)pointer}, &allocations, compare);
     if (!found)
-        OFFP_FATAL("omp_target_free: %p is not from omp_target_alloc, or has been freed already", pointer);
+        OFFP_FATAL("omp_target_free: %p is not from omp_target_alloc, or has been freed already",
+                   pointer);
     offp_block *block = *found;
     tdelete(block, &allocations, compare);
     offp_arena_give_back(*block);
@@ -82,14 +83,16 @@ OFFP_ENTRY(int, omp_target_is_accessible, (const void *pointer, size_t bytes, in
 OFFP_ENTRY(int, omp_target_associate_ptr,
            (const void *host, const void *target, size_t bytes, size_t offset, int device))
 {
-    if (offp_side_of(device) != OFFP_ON_DEVICE || !host || !target || bytes == 0 || bytes > INT64_MAX)
+    if (offp_side_of(device) != OFFP_ON_DEVICE || !host || !target || bytes == 0 ||
+        bytes > INT64_MAX)
         return EINVAL;
     offp_mapping wanted = {(char *)host, (char *)host + bytes, (uintptr_t)target + offset,
                            .origin = OFFP_ASSOCIATED};
     offp_device_lock();
     const offp_mapping *mapping = offp_table_find(host, bytes);
     mapping = mapping ? mapping : offp_table_add(wanted);
-    bool is_so = mapping->begin == wanted.begin && mapping->end == wanted.end && mapping->device == wanted.device;
+    bool is_so = mapping->begin == wanted.begin && mapping->end == wanted.end &&
+                 mapping->device == wanted.device;
     offp_device_unlock();
     return is_so ? 0 : EEXIST;
 }

@@ -17,13 +17,15 @@ static uint64_t make_private(offp_construct *self, offp_clause *clause)
     if (clause->type & OFFP_MAP_TO || is_pointer)
         offp_batch_write(&self->batch, (offp_piece){device, copied.begin, .bytes = clause->bytes});
     if (is_pointer)
-        offp_batch_write(&self->batch, (offp_piece){device, NULL, sizeof device,
-                                                    offp_translate(*(char **)clause->base, clause->begin, 0)});
+        offp_batch_write(&self->batch,
+                         (offp_piece){device, NULL, sizeof device,
+                                      offp_translate(*(char **)clause->base, clause->begin, 0)});
     return device + ((uintptr_t)clause->base - (uintptr_t)copied.begin);
 }
 
 /* A lambda's reference, at the base, to a variable that the region maps too. */
-static void redirect_capture(offp_construct *self, const offp_clause *clause, const uint64_t bases[])
+static void redirect_capture(offp_construct *self, const offp_clause *clause,
+                             const uint64_t bases[])
 {
     static const uint64_t capture = OFFP_MAP_POINTEE | OFFP_MAP_LITERAL | OFFP_MAP_IMPLICIT;
     size_t parent = (clause->type >> OFFP_MAP_PARENT_SHIFT) - 1;
@@ -37,8 +39,9 @@ static void redirect_capture(offp_construct *self, const offp_clause *clause, co
     if (offp_mapping_holds(lambda->mapping, clause->base, sizeof value))
         offp_mapping_attach(lambda->mapping, clause->base, value, &self->batch);
     else
-        offp_batch_write(&self->batch, (offp_piece){bases[parent] + (uint64_t)(clause->base - lambda->base),
-                                                    NULL, sizeof value, value});
+        offp_batch_write(&self->batch,
+                         (offp_piece){bases[parent] + (uint64_t)(clause->base - lambda->base), NULL,
+                                      sizeof value, value});
 }
 
 /* `values` has room for each clause and for the first argument, which only a GPU uses. */
@@ -80,13 +83,15 @@ static char *fetch_results(offp_construct *self)
         bytes += is_fetched ? clause->bytes : 0;
         count += is_fetched;
     }
-    char *buffer = bytes > 0 && bytes <= MOST_FETCHED && count <= MOST_FETCHES ? malloc(bytes) : NULL;
+    char *buffer =
+        bytes > 0 && bytes <= MOST_FETCHED && count <= MOST_FETCHES ? malloc(bytes) : NULL;
     char *next = buffer;
     OFFP_EACH_CLAUSE (clause, self) {
         if (!buffer || !will_be_ordered_back(clause))
             continue;
-        offp_batch_read(&self->batch, (offp_piece){offp_mapping_translate(clause->mapping, clause->begin),
-                                                   next, .bytes = clause->bytes});
+        offp_batch_read(&self->batch,
+                        (offp_piece){offp_mapping_translate(clause->mapping, clause->begin), next,
+                                     .bytes = clause->bytes});
         clause->fetched = next;
         next += clause->bytes;
     }
@@ -105,7 +110,8 @@ void offp_construct_run(offp_construct *self, const void *region_key)
     offp_construct_enter(self);
     size_t count = find_arguments(self, arguments);
     char *results = fetch_results(self);
-    offp_batch_send(&self->batch, &(offp_region_call){region->address, region->name, arguments, count});
+    offp_batch_send(&self->batch,
+                    &(offp_region_call){region->address, region->name, arguments, count});
 
     offp_device_unlock();
     offp_batch_await(&self->batch);

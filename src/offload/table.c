@@ -39,10 +39,12 @@ void offp_table_remove(offp_mapping *mapping)
     free(mapping);
 }
 
-void offp_mapping_attach(offp_mapping *mapping, const char *pointer, uint64_t value, offp_batch *batch)
+void offp_mapping_attach(offp_mapping *mapping, const char *pointer, uint64_t value,
+                         offp_batch *batch)
 {
     if (!mapping->attached)
-        mapping->attached = calloc((size_t)(mapping->end - mapping->begin) / 64 + 1, sizeof(uint64_t));
+        mapping->attached =
+            calloc((size_t)(mapping->end - mapping->begin) / 64 + 1, sizeof(uint64_t));
     offp_need_memory(mapping->attached);
     size_t first = (size_t)(pointer - mapping->begin);
     for (size_t bit = first; bit < first + sizeof value; bit++)

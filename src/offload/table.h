@@ -10,11 +10,11 @@ typedef enum { OFFP_MAPPED, OFFP_DECLARED, OFFP_ASSOCIATED } offp_origin;
 typedef struct {
     char *begin, *end;
     uint64_t device;
-    offp_origin origin;       /* only what is mapped counts references, and has a block */
+    offp_origin origin; /* only what is mapped counts references, and has a block */
     offp_block block;
     int64_t references, holds;
-    uint64_t born, touched;   /* the stamps of the first and the latest construct */
-    uint64_t *attached;       /* a bit for each byte that is part of an attached pointer; or NULL */
+    uint64_t born, touched; /* the stamps of the first and the latest construct */
+    uint64_t *attached;     /* a bit for each byte that is part of an attached pointer; or NULL */
     bool is_dying;
 } offp_mapping;
 
@@ -37,7 +37,8 @@ static inline uint64_t offp_mapping_translate(const offp_mapping *mapping, const
 }
 
 /* From now on, copies in either direction leave this pointer out. */
-void offp_mapping_attach(offp_mapping *mapping, const char *pointer, uint64_t value, offp_batch *batch);
+void offp_mapping_attach(offp_mapping *mapping, const char *pointer, uint64_t value,
+                         offp_batch *batch);
 
 /* Steps through the bytes that lie in the mapping and in no attached pointer. False at the end. */
 bool offp_mapping_next_piece(const offp_mapping *mapping, char **begin, const char *end,

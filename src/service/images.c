@@ -58,7 +58,8 @@ void offp_image_load(const offp_order *order)
     } else {
         offp_openmp_adopt();
         offp_answer_done(order->head.number, 0,
-                         &(offp_wire_span){(uintptr_t)found.items, found.count * sizeof(void *)}, 1);
+                         &(offp_wire_span){(uintptr_t)found.items, found.count * sizeof(void *)},
+                         1);
     }
     free(found.items);
 }

@@ -17,9 +17,10 @@
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
-static const char usage[] =
-    "offpath-service runs a program's OpenMP target regions, and talks to it on standard input and\n"
-    "output. The program starts it: name it in OFFPATH_SERVICE, as in \"ssh DPU offpath-service\".\n";
+static const char usage[] = "offpath-service runs a program's OpenMP target regions, and talks to "
+                            "it on standard input and\n"
+                            "output. The program starts it: name it in OFFPATH_SERVICE, as in "
+                            "\"ssh DPU offpath-service\".\n";
 
 /* Regions are written for a program's first thread, and may keep large arrays on their stack. */
 enum { STACK_BYTES = 64 << 20, SMALLEST_ARENA = 1 << 20, SHARED_DESCRIPTOR = 3 };

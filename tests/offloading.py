@@ -1,0 +1,39 @@
+"""What the tests of offloading share."""
+
+import os
+import platform
+import shutil
+import subprocess
+import unittest
+
+from support import BUILD, SANITIZED, SOURCE, Case, run
+
+OFFPATH = BUILD / "bin" / "offpath"
+SERVICE = BUILD / "bin" / "offpath-service"
+PROGRAMS = SOURCE / "tests" / "offload"
+SYSROOT = os.environ.get("OFFPATH_SYSROOT", "")
+os.environ["XDG_CACHE_HOME"] = str(BUILD / "cache")
+
+needs_clang = unittest.skipUnless(shutil.which("clang-19"), "there is no clang-19")
+needs_arm = unittest.skipUnless(
+    SYSROOT and shutil.which("qemu-aarch64") and platform.machine() == "x86_64",
+    "there is no OFFPATH_SYSROOT, or no qemu-aarch64",
+)
+ON_ARM = (OFFPATH, "run", "--offload", "aarch64", "--")
+
+# GCC's sanitizer must come before the C library, which clang does not arrange.
+PRELOAD = {}
+if SANITIZED:
+    PRELOAD["LD_PRELOAD"] = subprocess.getoutput("gcc -print-file-name=libasan.so")
+
+
+class OffloadCase(Case):
+    def cc(self, *arguments, command="cc", **options):
+        result = run(OFFPATH, command, *arguments, **options)
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+        return result.stdout
+
+    def assert_fails(self, result, *phrases, status=1):
+        self.assertEqual(result.returncode, status, result.stderr)
+        for phrase in phrases:
+            self.assertIn(phrase, result.stderr)
