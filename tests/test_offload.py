@@ -173,7 +173,7 @@ class SharedMemory(OnAnyChannel, OffloadCase):
             command = ["run", "--report", "report.json", self.build("cases.c"), "round_trips"]
             result = run(OFFPATH, *command, env=PRELOAD | settings)
             self.assertIn("Device parallel efficiency", result.stderr)
-            self.assertRegex(result.stderr, r" 10 .* omp target round_trips.*cases.c:\d")
+            self.assertRegex(result.stderr, r" 10 .* omp target round_trips")
             found = json.loads(Path("report.json").read_text())["device_operations"]
             seen = {it["name"].split(":")[0]: (it["count"], it["bytes"]) for it in found}
             copies = {"copy to the device": (10, 8320), "copy from the device": (10, 8080)}

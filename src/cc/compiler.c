@@ -118,7 +118,6 @@ static void add_defaults(const request *asked, offp_command *command)
     if (asked->has_openmp)
         offp_command_add(command, "-fopenmp");
     offp_command_add(command, "-gline-tables-only");
-    offp_command_add(command, "-gdwarf-aranges");
     offp_command_add(command, "-Xarch_device");
     offp_command_add(command, CHAR_MIN < 0 ? "-fsigned-char" : "-funsigned-char");
 }

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RING = 1 << 18, LONGEST_PIECE = RING / 4, APART = 128, SPINS = 2000, POLLS_PER_YIELD = 50 };
+enum { RING = 1 << 18, LONGEST_PIECE = RING / 4, APART = 128, SPINS = 20000, POLLS_PER_YIELD = 50 };
 
 /* About what it costs to fall asleep and be woken, a few times over. */
 static const double YIELD_FOR = 200e-6, LONGEST_NAP = 1;
@@ -16,6 +16,7 @@ static const double YIELD_FOR = 200e-6, LONGEST_NAP = 1;
 /* Bytes so far. */
 typedef struct {
     alignas(APART) _Atomic uint64_t count;
+    atomic_int core; /* on which it was last raised */
     alignas(APART) offp_bell bell;
 } progress;
 
@@ -37,13 +38,13 @@ typedef struct {
     offp_bell *door;
     bool is_host;
     atomic_bool is_cut;
-    atomic_bool has_neighbour; /* on this core, so spinning only keeps that waiting */
     _Atomic uint32_t knocks_heard;
     alignas(APART) uint64_t known_taken;
 } shared;
 
 static void raise_to(progress *mark, uint64_t count)
 {
+    atomic_store_explicit(&mark->core, sched_getcpu(), memory_order_relaxed);
     atomic_store(&mark->count, count);
     offp_bell_ring(&mark->bell);
 }
@@ -58,14 +59,12 @@ static bool spin(const progress *mark, uint64_t wanted, int times)
 
 static bool await(shared *self, progress *mark, uint64_t wanted)
 {
-    if (spin(mark, wanted, self->has_neighbour ? 1 : SPINS))
+    /* On the peer's core, spinning only keeps that waiting. */
+    if (spin(mark, wanted, 1) || (mark->core != sched_getcpu() && spin(mark, wanted, SPINS)))
         return true;
-    double began = offp_now();
-    for (bool is_first = true; offp_now() - began < YIELD_FOR; is_first = false) {
+    for (double began = offp_now(); offp_now() - began < YIELD_FOR;) {
         sched_yield();
-        bool has_come = spin(mark, wanted, 1);
-        atomic_store_explicit(&self->has_neighbour, has_come && is_first, memory_order_relaxed);
-        if (has_come || spin(mark, wanted, POLLS_PER_YIELD))
+        if (spin(mark, wanted, POLLS_PER_YIELD))
             return true;
     }
     while (mark->count < wanted && !self->is_cut) {

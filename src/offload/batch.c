@@ -33,7 +33,7 @@ static void add(offp_batch *batch, offp_pieces *pieces, offp_piece piece)
     } else if (piece.bytes > 0) {
         if (pieces->count == MOST_PIECES)
             offp_batch_run(batch);
-        offp_need_memory(OFFP_RESERVE(*pieces, 8) && OFFP_PUSH(*pieces, piece));
+        offp_need_memory(OFFP_RESERVE(*pieces, pieces->items ? 1 : 8) && OFFP_PUSH(*pieces, piece));
     }
 }
 

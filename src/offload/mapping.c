@@ -158,7 +158,7 @@ void offp_construct_exit(offp_construct *self)
         if (mapping->origin == OFFP_MAPPED && mapping->references + mapping->holds == 0 &&
             !mapping->is_dying) {
             mapping->is_dying = true;
-            offp_need_memory(OFFP_RESERVE(dying, 8) && OFFP_PUSH(dying, mapping));
+            offp_need_memory(OFFP_RESERVE(dying, dying.items ? 1 : 8) && OFFP_PUSH(dying, mapping));
         }
     }
     OFFP_EACH_CLAUSE (clause, self)
