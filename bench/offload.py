@@ -49,9 +49,7 @@ def main() -> None:
 
     baseline = statistics.median(times["libomptarget"]["empty"])
     print(f"{'':14} {'empty region':>20} {'three maps':>20}   256 MiB, of memcpy's rate")
-    print(
-        f"{'':14} {'us':>9} {'/ stock':>10} {'us':>9} {'/ empty':>10} {'to':>8} {'from':>8} {'first':>8}"
-    )
+    print(f"{'us':>24} {'/ stock':>10} {'us':>9} {'/ empty':>10}       to     from    first")
     for way, all_times in times.items():
         it = {name: statistics.median(seconds) for name, seconds in all_times.items()}
         rates = (f"{it['memcpy'] / it[name]:8.0%}" for name in ("to", "from", "first-to"))

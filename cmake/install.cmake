@@ -1,12 +1,14 @@
 include(CMakePackageConfigHelpers)
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/offpath)
 
-install(TARGETS offpath offpath-mpi EXPORT offpath)
+# The component is what the machine of an offload service needs.
+install(TARGETS offpath offpath-mpi EXPORT offpath LIBRARY COMPONENT device)
+install(TARGETS offpath-service RUNTIME COMPONENT device)
 install(TARGETS offpath-cc offpath-ckpt offpath-info offpath-linker offpath-reporter
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/offpath)
 install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/offpath/service-source
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/offpath)
-install(TARGETS offpath-cli offpath-heat offpath-omp offpath-service)
+install(TARGETS offpath-cli offpath-heat offpath-omp)
 install(DIRECTORY include/ TYPE INCLUDE)
 install(EXPORT offpath NAMESPACE offpath:: FILE offpathTargets.cmake
         DESTINATION ${package_directory})

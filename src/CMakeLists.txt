@@ -116,7 +116,7 @@ target_compile_definitions(offpath-cli PRIVATE OFFP_LIBRARY_DIRECTORY="${bin_to_
   OFFP_INTERCEPT_LIBRARY="$<TARGET_SONAME_FILE_NAME:offpath-mpi>")
 target_link_libraries(offpath-cli PRIVATE offpath-report)
 target_link_options(offpath-cli PRIVATE LINKER:--as-needed)
-add_dependencies(offpath-cli offpath-cc offpath-ckpt offpath-info offpath-mpi)
+add_dependencies(offpath-cli offpath-cc offpath-ckpt offpath-info offpath-mpi offpath-reporter)
 set_target_properties(offpath-cli PROPERTIES OUTPUT_NAME offpath)
 set_property(TARGET offpath-cli offpath-info APPEND
              PROPERTY COMPILE_DEFINITIONS OFFP_MPI_LAUNCHER="${MPIEXEC_EXECUTABLE}")

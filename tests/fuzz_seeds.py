@@ -1,4 +1,4 @@
-"""Writes .npy files and offload orders of every kind below a directory, for the fuzzers to start from."""
+"""Writes .npy files and offload orders of every kind below a directory, to start the fuzzers."""
 
 import itertools
 import struct

@@ -104,6 +104,26 @@ class Native(OnAnyDevice, OffloadCase):
                 _ctypes.dlclose(library._handle)"""
         self.assertEqual(self.output_of("python3", "-c", script), "123")
 
+    def test_odd_link_lines(self):
+        self.build("-c", *SOURCES)
+        Path("sub").mkdir()
+        Path("add.o").rename("add (1).o")
+        self.output_of("ar", "rcsT", "sub/thin.a", "twice.o")
+        self.output_of("ar", "rcs", "odd.a", "add (1).o")
+        Path("long").write_text("main.o sub/thin.a odd.a -lm " + 2000 * f"-L{50 * 'x'} ")
+        for linker in ("bfd", "lld"):
+            self.build("@long", f"-fuse-ld={linker}")
+            self.check()
+
+    def test_libraries_that_call_back_or_have_no_soname(self):
+        Path("sub").mkdir()
+        Path("plain.c").write_text("int add(int x) { return x + 1; }")
+        self.output_of("clang-19", "-shared", "plain.c", "-o", "sub/libplain.so")
+        Path("entry.c").write_text(SOURCES["main.c"].replace("twice(x)", "twice(add(x) - 1)"))
+        self.build("-shared", "-fPIC", "entry.c", "-Lsub", "-lplain", "-o", "sub/libentry.so")
+        self.build("-lm", "-Lsub", "-lentry", "-lplain", "-Wl,-rpath,$ORIGIN/sub", "--", "twice.c")
+        self.assertEqual(self.output_of(Path("a.out").resolve(), cwd="/"), "42\n")
+
     def test_make_and_cmake_from_an_installation(self):
         self.output_of("cmake", "--install", BUILD, "--prefix", "first")
         compiler = {"CC": f"{Path('first').rename('moved').resolve()}/bin/offpath cc"}

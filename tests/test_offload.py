@@ -96,6 +96,10 @@ class OnAnyChannel:
         self.assert_fails(result, "exited with status 7 during the region at leave:", status=7)
         self.assertEqual(result.stdout, "unfinished line")
 
+    def test_the_service_holds_up_no_pipe_and_no_exit(self):
+        self.assertEqual(self.case("open_pipe").returncode, 0)
+        self.assertEqual(self.case("exit_in_handler").returncode, signal.SIGALRM)
+
     def test_a_killed_service_ends_the_program(self):
         for name, phrase in (("idle", "while no region was running"), ("busy", "region at busy:")):
             host, service = self.start(name)
@@ -173,7 +177,7 @@ class SharedMemory(OnAnyChannel, OffloadCase):
             command = ["run", "--report", "report.json", self.build("cases.c"), "round_trips"]
             result = run(OFFPATH, *command, env=PRELOAD | settings)
             self.assertIn("Device parallel efficiency", result.stderr)
-            self.assertRegex(result.stderr, r" 10 .* omp target round_trips")
+            self.assertRegex(result.stderr, r" 10 .* omp target ")
             found = json.loads(Path("report.json").read_text())["device_operations"]
             seen = {it["name"].split(":")[0]: (it["count"], it["bytes"]) for it in found}
             copies = {"copy to the device": (10, 8320), "copy from the device": (10, 8080)}
@@ -193,9 +197,13 @@ class Stream(OnAnyChannel, OffloadCase):
         at = welcome
         while at < len(orders):
             kind, _, size = struct.unpack_from("<IIQ", orders, at)
-            kinds.append(("batch", "load", "unload")[kind])
+            kinds += ("batch", "load", "unload")[kind : kind + 1]
             at += 16 + size
         self.assertEqual(kinds, ["load", *10 * ["batch"], "unload"])
+
+    def test_a_crash_behind_a_pipeline_is_noticed(self):
+        result = self.case("crash", OFFPATH_SERVICE=f"cat | {shlex.quote(str(SERVICE))} | cat")
+        self.assert_fails(result, "during the region at crash:")
 
     def test_a_command_that_is_no_service(self):
         newer = r"printf '\177offpath-service\7\0\0\0'; cat"

@@ -34,7 +34,7 @@ typedef struct {
     unsigned machine;
     const char *service;
     bool is_cxx, has_openmp, only_preprocesses;
-    offp_command passed;
+    offp_command passed, behind_dashes;
 } request;
 
 static bool is_one_of(const char *word, const char *const words[])
@@ -58,7 +58,10 @@ static offp_status parse(char **word, request *asked)
     static const char *const with_value[] = {
         "-o", "-Xlinker", "-Xoffload-linker", "-Xclang", "-Xarch_device", "-Xarch_host", NULL};
     for (const char *value; *word; word++) {
-        if ((value = value_of("--arch", &word)) || (value = value_of("-fopenmp-targets", &word))) {
+        if (asked->behind_dashes.words.count > 0 || strcmp(*word, "--") == 0) {
+            offp_command_add(&asked->behind_dashes, "%s", *word);
+        } else if ((value = value_of("--arch", &word)) ||
+                   (value = value_of("-fopenmp-targets", &word))) {
             OFFP_TRY(offp_machine_parse(value, &asked->machine));
         } else if ((value = value_of("--service", &word))) {
             asked->service = value;
@@ -166,6 +169,7 @@ static offp_status become_clang(const request *asked, const offp_clang *clang,
     offp_command_add(&command, "--start-no-unused-arguments");
     OFFP_TRY(add_musts(asked, clang, kind, &command));
     offp_command_add(&command, "--end-no-unused-arguments");
+    offp_command_add_all(&command, &asked->behind_dashes);
     if (command.failed || setenv("OFFPATH_CLANG", clang->path, true) != 0)
         return OFFP_FAIL_NOMEM();
     execv(clang->path, command.words.items);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "channel/architecture.h"
 
+#include <ar.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <gelf.h>
@@ -179,9 +180,11 @@ static offp_status take_shared(offp_link *link, Elf *file, const char *path)
     if (strcmp(leaf, "libomp.so") == 0 && *path == '/')
         snprintf(link->openmp_directory, sizeof link->openmp_directory, "%.*s",
                  (int)(leaf - path - 1), path);
-    /* The host's offload runtime has no place on the device. */
-    if (strncmp(leaf, "liboffpath", strlen("liboffpath")) != 0)
-        offp_command_add(&link->plain_libraries, "%s", path);
+    /* The host's offload runtime has no place on the device. A library without a soname will be
+     * looked for by this path. */
+    char whole[PATH_MAX];
+    if (strncmp(leaf, "liboffpath-", strlen("liboffpath-")) != 0 && realpath(path, whole))
+        offp_command_add(&link->plain_libraries, "%s", whole);
     return OFFP_OK;
 }
 
@@ -204,19 +207,48 @@ static offp_status take_file(offp_link *link, const char *path, const inputs *so
     return status;
 }
 
-/* GNU ld writes (ARCHIVE)MEMBER, and the others ARCHIVE(MEMBER). */
+static bool is_thin_archive(const char *path)
+{
+    char magic[SARMAG] = "";
+    FILE *file = fopen(path, "re");
+    bool is_thin =
+        file && fread(magic, SARMAG, 1, file) == 1 && memcmp(magic, "!<thin>\n", SARMAG) == 0;
+    if (file)
+        fclose(file);
+    return is_thin;
+}
+
+/* A thin archive's member is a file, which may be named from the archive's directory. */
+static input member_of(char *archive, const char *member)
+{
+    if (!is_thin_archive(archive))
+        return (input){archive, member};
+    char *beside = (char *)offp_path_leaf(archive), path[PATH_MAX];
+    if (offp_path_print(path, "%.*s%s", (int)(beside - archive), archive, member) != OFFP_OK ||
+        access(path, F_OK) != 0)
+        return (input){member, NULL};
+    memmove(beside, member, strlen(member) + 1);
+    return (input){archive, NULL};
+}
+
+/* GNU ld writes (ARCHIVE)MEMBER, and the others ARCHIVE(MEMBER). Either name may hold brackets. */
 static input parse_line(char *line)
 {
-    if (access(line, F_OK) == 0)
+    if (!*line || access(line, F_OK) == 0)
         return (input){line, NULL};
-    char *opening = strrchr(line, '('), *closing = strrchr(line, ')');
-    if (!opening || !closing)
-        return (input){line, NULL};
-    *closing = '\0';
-    if (*line == '(' && closing[1])
-        return (input){line + 1, closing + 1};
-    *opening = '\0';
-    return (input){line, opening + 1};
+    char *last = line + strlen(line) - 1;
+    for (char *cut = line + 1; cut < last; cut++) {
+        char bracket = *cut, *archive = bracket == ')' ? line + 1 : line;
+        if (!(bracket == ')' && *line == '(') && !(bracket == '(' && *last == ')'))
+            continue;
+        *cut = '\0';
+        if (access(archive, F_OK) == 0) {
+            last[bracket == ')'] = '\0';
+            return member_of(archive, cut + 1);
+        }
+        *cut = bracket;
+    }
+    return (input){line, NULL};
 }
 
 static offp_status take_all(offp_link *link, const inputs *traced, inputs *sorted)

@@ -9,12 +9,15 @@
 #include "base/error.h"
 #include "base/io.h"
 #include "base/numbers.h"
+#include "base/parse.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/program.h"
 
 #include <errno.h>
+#include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -61,12 +64,51 @@ static bool read_host_arguments(offp_link *link, char **word)
     return is_partial;
 }
 
+static bool is_separator(char character)
+{
+    return character && strchr(OFFP_BLANKS, character);
+}
+
+/* Words with blanks between them, quotes and backslashes. */
+static void split_response(char *text, offp_command *words)
+{
+    while (*(text += strspn(text, OFFP_BLANKS))) {
+        char *word = text, *end = text, quote = 0;
+        for (; *text && (quote || !is_separator(*text)); text++) {
+            if (*text == '\\' && text[1])
+                *end++ = *++text;
+            else if (quote ? *text == quote : *text == '"' || *text == '\'')
+                quote = (char)(quote ? 0 : *text);
+            else
+                *end++ = *text;
+        }
+        offp_command_add(words, "%.*s", (int)(end - word), word);
+    }
+}
+
+/* clang passes a long command in a file, as @FILE. */
+static offp_status expand(char **word, offp_command *words)
+{
+    for (; *word; word++) {
+        FILE *file = **word == '@' ? fopen(*word + 1, "re") : NULL;
+        char *text = NULL;
+        if (!file)
+            offp_command_add(words, "%s", *word);
+        else if (getdelim(&text, &(size_t){0}, '\0', file) > 0)
+            split_response(text, words);
+        free(text);
+        if (file)
+            fclose(file);
+    }
+    return words->failed ? OFFP_FAIL_NOMEM() : OFFP_OK;
+}
+
 static offp_status parse(offp_link *link, char **word, bool *is_partial)
 {
     link->output = "a.out";
     if (!(link->clang = getenv("OFFPATH_CLANG")))
         return OFFP_FAIL(OFFP_ERR_ARG, "this program is for offpath cc to call");
-    for (const char *value; *word; word++) {
+    for (const char *value; word && *word; word++) {
         if ((value = behind(*word, "--device-linker="))) {
             /* clang 22 puts the triple first. */
             const char *equals = *value != '-' ? strstr(value, "-linux-gnu=") : NULL;
@@ -149,11 +191,20 @@ static offp_status make_scratch(offp_link *link)
     return mkdtemp(link->scratch) ? OFFP_OK : offp_io_failure("create", link->scratch, errno);
 }
 
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
 int main(int argc, char **argv)
 {
     static offp_link link;
     bool is_partial = false, has_linked = false;
-    if (parse(&link, argv + (argc > 0), &is_partial) != OFFP_OK || make_scratch(&link) != OFFP_OK)
+    static offp_command words;
+    /* Ctrl-C ends the command that is running, and this program then clears up. */
+    signal(SIGINT, do_nothing);
+    if (expand(argv + (argc > 0), &words) != OFFP_OK ||
+        parse(&link, words.words.items, &is_partial) != OFFP_OK || make_scratch(&link) != OFFP_OK)
         return offp_complain(OFFP_EXIT_FAILURE);
     if ((!is_partial && add_image(&link) != OFFP_OK) ||
         offp_command_execute(&link.host, -1, &has_linked) != OFFP_OK)

@@ -34,6 +34,7 @@ typedef enum {
     OFFP_ORDER_LOAD,   /* the image's size, the image, and names that each end with a zero */
     OFFP_ORDER_UNLOAD, /* the image's handle */
     OFFP_ORDER_DISCARD, /* a span of the arena, whose pages are no longer needed */
+    OFFP_ORDER_NOTHING, /* gets no answer */
     OFFP_ANSWER_DONE, /* the region's nanoseconds and the data read; or 0, a handle and addresses */
     OFFP_ANSWER_FAILED, /* why */
     OFFP_ANSWER_OUTPUT  /* text for standard output; it belongs to no order */

@@ -36,7 +36,7 @@ int offp_sweep_choose_depth(const offp_grid *grid, const offp_sweep_desc *desc, 
             waste += desc->radius[axis] / cells;
         deepest = offp_min(deepest, WIDEST_LEAN / offp_max(desc->radius[axis], 1));
     }
-    bool small = bytes <= SMALL_BLOCK_BYTES;
+    bool small = bytes <= (double)SMALL_BLOCK_BYTES;
     double best = waste > 0 ? sqrt((small ? SMALL_PASS_COST : PASS_COST) / waste)
                   : small   ? 1
                             : INFINITY;

@@ -21,7 +21,7 @@ if(OFFPATH_OPENCL_HEADERS)
                                      ../collect/opencl_layer.c ../collect/opencl_svm.c)
 endif()
 add_library(offpath::mpi ALIAS offpath-mpi)
-add_dependencies(offpath-mpi offpath-mpi-table offpath-reporter)
+add_dependencies(offpath-mpi offpath-mpi-table)
 target_include_directories(offpath-mpi PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(offpath-mpi PRIVATE OFFP_REPORTER="offpath/offpath-reporter")
 # With -fexceptions a call is left properly when an error handler throws through it.

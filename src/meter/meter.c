@@ -283,7 +283,7 @@ double offp_meter_calibrate(void)
         least = ticks < least ? ticks : least;
     }
     munmap(scratch, sizeof *scratch);
-    return (double)least * offp_ticker_period(&offp_meter_ledger->ticker) / CALLS_A_ROUND;
+    return (double)least * offp_ticker_period(&offp_meter_ledger->ticker) / (double)CALLS_A_ROUND;
 }
 
 double offp_meter_seconds_without_core(void)

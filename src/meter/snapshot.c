@@ -168,7 +168,7 @@ static curve_point read_curve(const snapshot *from, double seconds)
 
 static void take_timeline(const snapshot *from, double elapsed)
 {
-    double width = exp2(ceil(log2(fmax(elapsed, 1e-6) / OFFP_SLICES_MAX)));
+    double width = exp2(ceil(log2(fmax(elapsed, 1e-6) / (double)OFFP_SLICES_MAX)));
     from->profile->whole.slice_width = width;
     curve_point before = {0};
     for (int i = 0; i < OFFP_SLICES_MAX && i * width < elapsed; i++) {

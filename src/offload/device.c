@@ -10,7 +10,8 @@
 
 enum { INITIAL_DEVICE = -1 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* A signal handler may call exit while its thread holds it. */
+static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 
 static int device_count(void)
 {
@@ -59,16 +60,23 @@ static void lock_only(void)
     pthread_mutex_lock(&lock);
 }
 
+/* The lock knows its owner, which the child's thread is not. */
+static void renew_lock(void)
+{
+    lock = (pthread_mutex_t)PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+}
+
 /* A child of fork takes the lock when it exits. */
 __attribute__((constructor)) static void guard_forks(void)
 {
-    pthread_atfork(lock_only, offp_device_unlock, offp_device_unlock);
+    pthread_atfork(lock_only, offp_device_unlock, renew_lock);
 }
 
-/* With a region still running, the service ends as soon as this process has. */
+/* With an order under way, the service ends as soon as this process has. */
 __attribute__((destructor)) static void close_device(void)
 {
-    lock_only();
+    if (pthread_mutex_lock(&lock) != 0)
+        return;
     if (offp_link_is_idle()) {
         offp_images_remove_all();
         offp_link_close();
@@ -85,7 +93,8 @@ OFFP_ENTRY(void, offp_offload_add_image, (const offp_linked_image *image))
 
 OFFP_ENTRY(void, offp_offload_remove_image, (const offp_linked_image *image))
 {
-    lock_only();
+    if (pthread_mutex_lock(&lock) != 0)
+        return;
     offp_images_remove(image);
     offp_device_unlock();
 }

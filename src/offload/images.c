@@ -1,5 +1,6 @@
 #include "offload/images.h"
 
+#include "base/error.h"
 #include "channel/architecture.h"
 #include "offload/fail.h"
 #include "offload/table.h"
@@ -104,7 +105,12 @@ static void enter_symbol(const image *self, symbol *it, uint64_t address)
 {
     if (!address && it->bytes > 0)
         OFFP_FATAL("the device code of %s lacks the variable %s", file_of(self), it->name);
-    if (it->bytes > 0 && !offp_table_find(it->address, it->bytes)) {
+    const offp_mapping *known = it->bytes > 0 ? offp_table_find(it->address, it->bytes) : NULL;
+    if (known && known->device != address)
+        offp_warn("%s and a library both define %s, and on the device each has its own; define it "
+                  "in one file",
+                  file_of(self), it->name);
+    if (it->bytes > 0 && !known) {
         it->mapping = offp_table_add((offp_mapping){it->address, (char *)it->address + it->bytes,
                                                     address, .origin = OFFP_DECLARED});
     } else if (it->bytes == 0 && !offp_images_find_region(it->address)) {

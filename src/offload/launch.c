@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "offload/fail.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -94,7 +95,32 @@ static int move_aside(int descriptor)
     return moved;
 }
 
-/* The machine's own service gets a process group, so that Ctrl-C is the program's to handle. A
+/* A pipe or a lock that the program closes must not stay open in the service. */
+static void close_the_rest(posix_spawn_file_actions_t *files, int first)
+{
+    DIR *open_ones = opendir("/proc/self/fd");
+    for (const struct dirent *entry; open_ones && (entry = readdir(open_ones));) {
+        int descriptor = (int)strtol(entry->d_name, NULL, 10);
+        if (descriptor >= first)
+            posix_spawn_file_actions_addclose(files, descriptor);
+    }
+    if (open_ones)
+        closedir(open_ones);
+}
+
+static bool has_terminal(void)
+{
+    int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC);
+    return terminal >= 0 && close(terminal) == 0;
+}
+
+static void kill_all_of(pid_t process)
+{
+    if (kill(-process, SIGKILL) != 0)
+        kill(process, SIGKILL);
+}
+
+/* The service gets a process group, so that Ctrl-C is the program's to handle. At a terminal a
  * command stays in the program's, since ssh may ask for a password. */
 static pid_t spawn(const char *command, int socket, int shared_file)
 {
@@ -110,10 +136,12 @@ static pid_t spawn(const char *command, int socket, int shared_file)
     posix_spawn_file_actions_adddup2(&files, socket, STDOUT_FILENO);
     if (!command)
         posix_spawn_file_actions_adddup2(&files, shared_file, SHARED_DESCRIPTOR);
+    close_the_rest(&files, command ? SHARED_DESCRIPTOR : SHARED_DESCRIPTOR + 1);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSIGMASK | (command ? 0 : POSIX_SPAWN_SETPGROUP));
+                             POSIX_SPAWN_SETSIGMASK |
+                                 (command && has_terminal() ? 0 : POSIX_SPAWN_SETPGROUP));
 
     pid_t process;
     uint64_t cores[OFFP_COUNT_OF(first_cores)];
@@ -146,7 +174,7 @@ static char hear_byte(const handshake *shake)
             OFFP_FATAL("cannot reach the offload service: `%s` %s", shake->command,
                        offp_service_reap(shake->service).words);
         if (offp_now() - shake->began > shake->patience) {
-            kill(shake->service->process, SIGKILL);
+            kill_all_of(shake->service->process);
             OFFP_FATAL("cannot reach the offload service: `%s` has not answered in %g s",
                        shake->command, shake->patience);
         }
@@ -234,6 +262,6 @@ offp_ending offp_service_reap(const offp_service *service)
             return (offp_ending){EXIT_FAILURE, "ended"};
         offp_sleep(100e-6 + waited / 8);
     }
-    kill(service->process, SIGKILL);
+    kill_all_of(service->process);
     return (offp_ending){EXIT_FAILURE, "hung up"};
 }

@@ -10,14 +10,19 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
+
+enum { LOOK_EVERY_MS = 1000 };
 
 static offp_service service;
 static offp_wire_out out;
 static offp_wire_in in;
 static atomic_bool is_closed, is_forked;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* A signal handler may call exit while its thread holds `lock`. */
+static pthread_mutex_t lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
+static pthread_mutex_t sending = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t answered = PTHREAD_COND_INITIALIZER;
 static offp_call *calls;
 static bool has_receiver;
@@ -125,12 +130,22 @@ void offp_link_await(offp_call *call)
     pthread_mutex_unlock(&lock);
 }
 
+/* A pipeline's first command, or ssh, may learn that the service has gone only by writing. */
+static void keep_alive(void)
+{
+    if (service.arena || pthread_mutex_trylock(&sending) != 0)
+        return;
+    send(service.socket, &(offp_wire_head){.kind = OFFP_ORDER_NOTHING}, sizeof(offp_wire_head),
+         MSG_DONTWAIT | MSG_NOSIGNAL);
+    pthread_mutex_unlock(&sending);
+}
+
 /* The service's last words are printed before the channel's end is met. */
 static void watch(void *unused)
 {
     (void)unused;
-    while (poll(&(struct pollfd){service.socket, POLLRDHUP, 0}, 1, -1) < 0)
-        continue;
+    while (poll(&(struct pollfd){service.socket, POLLRDHUP, 0}, 1, LOOK_EVERY_MS) <= 0)
+        keep_alive();
     if (is_closed)
         return;
     service.channel->table->cut(service.channel);
@@ -175,9 +190,8 @@ const char *offp_link_name(void)
 
 bool offp_link_is_idle(void)
 {
-    if (is_forked || is_closed || !service.channel)
+    if (is_forked || is_closed || !service.channel || pthread_mutex_lock(&lock) != 0)
         return false;
-    pthread_mutex_lock(&lock);
     bool is_idle = !calls;
     pthread_mutex_unlock(&lock);
     return is_idle;
@@ -198,6 +212,7 @@ offp_wire_out *offp_link_begin(offp_call *call, offp_wire_kind kind, uint64_t by
     call->next = calls;
     calls = call;
     pthread_mutex_unlock(&lock);
+    pthread_mutex_lock(&sending);
     errno = 0;
     offp_wire_put(&out, &(offp_wire_head){kind, call->number, bytes}, sizeof(offp_wire_head));
     return &out;
@@ -208,6 +223,7 @@ void offp_link_send(void)
 {
     if (!offp_wire_flush(&out) && errno == EFAULT)
         OFFP_FATAL("data for the device lies in memory that the program cannot read");
+    pthread_mutex_unlock(&sending);
     pthread_mutex_lock(&lock);
     bool is_alone = !calls->next;
     pthread_mutex_unlock(&lock);

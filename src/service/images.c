@@ -37,8 +37,22 @@ static const char *open_image(const offp_order *order, image *opened)
     path_of(opened->descriptor, path);
     if ((opened->library = dlopen(path, RTLD_NOW | RTLD_GLOBAL)))
         return NULL;
+    /* A library may call a function of the program, whose image comes later. */
+    if ((opened->library = dlopen(path, RTLD_LAZY | RTLD_GLOBAL)))
+        return NULL;
     const char *why = dlerror();
     return strncmp(why, path, strlen(path)) == 0 ? why + strlen(path) + strlen(": ") : why;
+}
+
+/* clang leaves the constructor in <iostream> out of device code. */
+static void start_cxx_streams(void *library)
+{
+    static char object[16];
+    void *found = dlsym(library, "_ZNSt8ios_base4InitC1Ev");
+    void (*construct)(void *);
+    memcpy(&construct, &found, sizeof found);
+    if (construct)
+        construct(object);
 }
 
 void offp_image_load(const offp_order *order)
@@ -57,6 +71,7 @@ void offp_image_load(const offp_order *order)
         free(loaded);
     } else {
         offp_openmp_adopt();
+        start_cxx_streams(loaded->library);
         offp_answer_done(order->head.number, 0,
                          &(offp_wire_span){(uintptr_t)found.items, found.count * sizeof(void *)},
                          1);

@@ -95,6 +95,8 @@ const char *offp_order_read(offp_wire_in *in, offp_order_place place, offp_order
         return read_whole(in, &order->handle, sizeof order->handle);
     case OFFP_ORDER_DISCARD:
         return read_whole(in, &order->discarded, sizeof order->discarded);
+    case OFFP_ORDER_NOTHING:
+        return read_whole(in, &order->handle, 0);
     default:
         return "its kind is unknown";
     }

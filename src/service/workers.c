@@ -119,8 +119,10 @@ static bool take_order(worker *self)
     case OFFP_ORDER_UNLOAD:
         offp_image_unload(&self->order);
         return true;
-    default:
+    case OFFP_ORDER_DISCARD:
         discard(&self->order);
+        return true;
+    default:
         return true;
     }
 }

@@ -2,6 +2,7 @@
 #include "check.h"
 
 #include <sched.h>
+#include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -136,6 +137,25 @@ static void free_twice(void)
     omp_target_free(block, DEVICE);
 }
 
+static void open_pipe(void)
+{
+    FILE *pipe = popen("cat", "w");
+    where();
+    CHECK(pipe && pclose(pipe) == 0);
+}
+
+static void exit_in_handler(void)
+{
+    enum { BYTES = 32 << 20 };
+    char *data = calloc(BYTES, 1);
+#pragma omp target enter data map(alloc : data [0:BYTES])
+    signal(SIGALRM, exit); /* NOLINT(bugprone-signal-handler) */
+    ualarm(50000, 0);
+    while (data) {
+#pragma omp target update to(data [0:BYTES])
+    }
+}
+
 static void children(void)
 {
     where();
@@ -160,10 +180,12 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {CASE(where),    CASE(print),     CASE(round_trips),    CASE(crash),
-                 CASE(leave),    CASE(idle),      CASE(busy),           CASE(absent),
-                 CASE(overlap),  CASE(oversize),  CASE(negative),       CASE(free_twice),
-                 CASE(children), CASE(lost_step), CASE(lost_subscript), CASE(lost_start)};
+    } cases[] = {CASE(where),     CASE(print),          CASE(round_trips),
+                 CASE(crash),     CASE(leave),          CASE(idle),
+                 CASE(busy),      CASE(absent),         CASE(overlap),
+                 CASE(oversize),  CASE(negative),       CASE(free_twice),
+                 CASE(children),  CASE(open_pipe),      CASE(exit_in_handler),
+                 CASE(lost_step), CASE(lost_subscript), CASE(lost_start)};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         if (argc == 2 && strcmp(argv[1], cases[i].name) == 0) {
             cases[i].run();

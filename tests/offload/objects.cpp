@@ -1,6 +1,7 @@
 // What C++ adds: constructors on the device, this, lambdas, templates and the standard library.
 #include "check.h"
 
+#include <iostream>
 #include <numeric>
 #include <vector>
 
@@ -24,6 +25,11 @@ template <typename T> struct scaler {
     }
 };
 
+static void say_passed()
+{
+    std::cout << "passed" << std::endl;
+}
+
 int main()
 {
     float values[2] = {1, 2};
@@ -39,5 +45,6 @@ int main()
     }
     add(1);
     CHECK(sum == 29 && global.value == 1);
-    puts("passed");
+#pragma omp target
+    say_passed();
 }
