@@ -7,6 +7,7 @@ install(TARGETS offpath-service RUNTIME COMPONENT device)
 install(TARGETS offpath-cc offpath-ckpt offpath-info offpath-linker offpath-reporter
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/offpath)
 install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/offpath/service-source
+                  ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/offpath/include
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/offpath)
 install(TARGETS offpath-cli offpath-heat offpath-omp)
 install(DIRECTORY include/ TYPE INCLUDE)

@@ -20,6 +20,7 @@
 #include <offpath/grid.h>
 #include <offpath/halo.h>
 #include <offpath/memory.h>
+#include <offpath/offload.h>
 #include <offpath/queue.h>
 #include <offpath/region.h>
 #include <offpath/request.h>

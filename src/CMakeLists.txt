@@ -66,7 +66,7 @@ add_library(offpath-objects OBJECT
   collective/allgather.c collective/alltoall.c collective/planner.c collective/reduce.c
   collective/rooted.c collective/tree.c queue/calls.c queue/check.c queue/chores.c queue/dispatch.c queue/drain.c
   queue/match.c queue/matcher.c queue/memory.c queue/plan.c queue/queue.c queue/request.c queue/run.c queue/stall.c
-  mpix/match.c mpix/mpix.c mpix/queue.c region/region.c
+  mpix/match.c mpix/mpix.c mpix/queue.c region/offload.c region/region.c
   grid/exchange.c grid/field.c grid/file_read.c grid/file_write.c grid/fill.c grid/frame.c
   grid/grid.c grid/halo.c grid/host_copy.c grid/index_halo.c grid/npy_data.c grid/npy_header.c grid/plot.c grid/scalar.c
   grid/slice.c grid/split.c grid/storage.c grid/sweep.c grid/sweep_images.c grid/sweep_passes.c
@@ -111,8 +111,9 @@ add_executable(offpath-ckpt
 target_link_libraries(offpath-ckpt PRIVATE offpath-objects offpath-report)
 
 add_executable(offpath-cli
-  cli/device.c cli/emulator.c cli/main.c cli/options.c cli/program.c cli/report.c cli/run.c)
-target_compile_definitions(offpath-cli PRIVATE OFFP_LIBRARY_DIRECTORY="${bin_to_lib}"
+  cli/device.c cli/emulator.c cli/launch.c cli/main.c cli/options.c cli/program.c cli/report.c cli/run.c
+  cli/side.c)
+target_compile_definitions(offpath-cli PRIVATE OFFP_LIBRARY_DIRECTORY="${bin_to_lib}" OFFP_MPI_FAMILY="${mpi_family}"
   OFFP_INTERCEPT_LIBRARY="$<TARGET_SONAME_FILE_NAME:offpath-mpi>")
 target_link_libraries(offpath-cli PRIVATE offpath-report)
 target_link_options(offpath-cli PRIVATE LINKER:--as-needed)

@@ -11,7 +11,7 @@ from support import BUILD, LAUNCHER, SANITIZED, SOURCE, Case, run
 LAYERS = {"base": 0, "comm": 1, "device": 1, "meter": 1, "transport": 2, "report": 2, "queue": 3}
 LAYERS |= {"tier": 1, "grid": 4, "region": 4, "ckpt": 5, "collect": 2, "mpix": 4}
 LAYERS |= {"collective": 4, "fabric": 0.5, "channel": 0.5, "offload": 1, "service": 1}
-LAYERS |= {"cli": 6, "intercept": 6, "reporter": 6, "cc": 7}
+LAYERS |= {"cli": 6, "intercept": 6, "reporter": 6, "cc": 7, "sides": 7}
 WITHOUT_MPI = {"base", "collect", "device", "fabric", "meter", "report", "reporter", "tier"}
 WITHOUT_MPI |= {"cc", "channel", "offload", "service"}
 OFFPATH = BUILD / "bin" / "offpath"
@@ -76,7 +76,7 @@ class Rules(Case):
             self.assertEqual({name for name in missing if "f08" not in name}, set())
         others = {name for name in exported if not re.match("P?MPI_|GOMP_|__odr_asan", name)}
         signals = {"sigaction", "signal", "__sysv_signal"}
-        hooks = {f"offp_{name}_hooks_1" for name in ("timing", "device", "mpix", "offload")}
+        hooks = {f"offp_{name}_hooks_1" for name in ("timing", "device", "mpix", "offload", "job")}
         tools = {"ompt_start_tool", "acc_register_library", "InitializeInjection"}
         self.assertEqual(others, {"clGetLayerInfo", "clInitLayer", *tools, *hooks, *signals})
 

@@ -4,6 +4,10 @@
 
 #include <stdlib.h>
 
+/* Where hosts and offload services take turns, the launcher's own numbers count both. */
+#define OFFP_RANK_VARIABLE "_OFFPATH_RANK"
+#define OFFP_NODE_RANK_VARIABLE "_OFFPATH_NODE_RANK"
+
 static inline long offp_first_number_in(const char *const variables[])
 {
     for (; *variables; variables++) {
@@ -16,13 +20,13 @@ static inline long offp_first_number_in(const char *const variables[])
 
 static inline long offp_launched_as(void)
 {
-    return offp_first_number_in((const char *const[]){"OMPI_COMM_WORLD_RANK", "PMI_RANK",
+    return offp_first_number_in((const char *const[]){OFFP_RANK_VARIABLE, "OMPI_COMM_WORLD_RANK", "PMI_RANK",
                                                       "PMIX_RANK", "PALS_RANKID", NULL});
 }
 
 static inline long offp_launched_on_node_as(void)
 {
-    return offp_first_number_in((const char *const[]){"OMPI_COMM_WORLD_LOCAL_RANK",
+    return offp_first_number_in((const char *const[]){OFFP_NODE_RANK_VARIABLE, "OMPI_COMM_WORLD_LOCAL_RANK",
                                                       "MPI_LOCALRANKID", "PALS_LOCAL_RANKID",
                                                       "SLURM_LOCALID", NULL});
 }

@@ -20,10 +20,11 @@ add_library(offpath-toolchain OBJECT toolchain.c ../cli/device.c ../cli/options.
 target_link_libraries(offpath-toolchain PUBLIC offpath-report)
 target_link_options(offpath-toolchain INTERFACE LINKER:--as-needed)
 target_compile_definitions(offpath-toolchain PUBLIC
-  OFFP_LIBRARY_DIRECTORY=".." OFFP_INCLUDE_DIRECTORY="${lib_to_include}"
+  OFFP_MPI_FAMILY="${mpi_family}" OFFP_LIBRARY_DIRECTORY=".." OFFP_INCLUDE_DIRECTORY="${lib_to_include}"
   "OFFP_MPI_COMPILE_FLAGS=${mpi_flags}" "OFFP_MPI_LIBRARIES=${mpi_libraries}"
   "OFFP_MPI_RUN_PATHS=${mpi_directories}")
 
+configure_file(include/mpi.h ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/offpath/include/mpi.h COPYONLY)
 add_executable(offpath-cc compiler.c service.c)
 target_link_libraries(offpath-cc PRIVATE offpath-toolchain)
 add_executable(offpath-linker image.c inputs.c linker.c)

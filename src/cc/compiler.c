@@ -116,10 +116,11 @@ static void add_for_device(offp_command *command, offp_command *flags)
 
 /* The program's own flags can overrule these. Both sides read the same bytes as char. Line
  * tables bring the text of each clause, which the runtime checks and names in its messages. */
-static void add_defaults(const request *asked, offp_command *command)
+static void add_defaults(const request *asked, const char *helpers, offp_command *command)
 {
     if (asked->has_openmp)
         offp_command_add(command, "-fopenmp");
+    offp_command_add(command, "-I%s/include", helpers);
     offp_command_add(command, "-gline-tables-only");
     offp_command_add(command, "-Xarch_device");
     offp_command_add(command, CHAR_MIN < 0 ? "-fsigned-char" : "-funsigned-char");
@@ -130,11 +131,9 @@ static offp_status add_musts(const request *asked, const offp_clang *clang,
 {
     static const char *const mpi_flags[] = {OFFP_MPI_COMPILE_FLAGS "-DOMPI_SKIP_MPICXX",
                                             "-DMPICH_SKIP_MPICXX"};
-    char helpers[PATH_MAX], headers[PATH_MAX];
+    char headers[PATH_MAX];
     offp_command device = {0};
-    OFFP_TRY(offp_find_installed("offpath", helpers));
     OFFP_TRY(offp_find_installed(OFFP_INCLUDE_DIRECTORY, headers));
-    offp_command_add(command, "-B%s", helpers);
     offp_command_add(command, "-idirafter%s", headers);
     for (size_t i = 0; i < OFFP_COUNT_OF(mpi_flags); i++)
         offp_command_add(command, "%s", mpi_flags[i]);
@@ -159,11 +158,14 @@ static offp_status become_clang(const request *asked, const offp_clang *clang,
                                 const offp_device_kind *kind)
 {
     static offp_command command;
+    char helpers[PATH_MAX];
+    OFFP_TRY(offp_find_installed("offpath", helpers));
     offp_command_add(&command, "%s", clang->path);
     if (asked->is_cxx)
         offp_command_add(&command, "--driver-mode=g++");
     offp_command_add(&command, "--start-no-unused-arguments");
-    add_defaults(asked, &command);
+    offp_command_add(&command, "-B%s", helpers);
+add_defaults(asked, helpers, &command);
     offp_command_add(&command, "--end-no-unused-arguments");
     offp_command_add_all(&command, &asked->passed);
     offp_command_add(&command, "--start-no-unused-arguments");

@@ -93,6 +93,8 @@ static void add_libraries(const offp_link *link, const offp_device_kind *kind,
     offp_command_add_all(command, &link->images);
     for (size_t i = 0; i < link->device_flags.words.count; i++)
         tell_linker(command, link->device_flags.words.items[i]);
+    if (*kind->installation)
+        offp_add_matches(command, "", kind->installation, "/lib*/liboffpath.so.0");
     for (size_t i = 0; *kind->sysroot && i < link->names.words.count; i++)
         add_from_sysroot(kind, link->names.words.items[i], command);
     for (size_t i = 0; !*kind->sysroot && i < link->plain_libraries.words.count; i++)

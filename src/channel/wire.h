@@ -22,12 +22,27 @@ typedef struct {
 typedef struct {
     uint32_t version, machine; /* as in ELF */
     offp_wire_span arena;
-    char host_name[72];
+    uint64_t shares_memory;
+    char host_name[64];
 } offp_greeting;
 
 typedef struct {
     uint64_t cores[OFFP_WIRE_CORES / 64]; /* none: any */
 } offp_welcome;
+
+/* In an MPI job the host speaks first, and all this goes over MPI. It offers descriptors, which a
+ * service on its machine opens through /proc. The memory has the token at this offset. */
+enum { OFFP_TOKEN_OFFSET = OFFP_SHARED_CHANNEL_BYTES - sizeof(uint64_t) };
+
+typedef struct {
+    int32_t process, memory, hosts_life, services_life; /* -1: no memory */
+    uint64_t inode, token;
+} offp_offer;
+
+/* Nanoseconds. */
+typedef struct {
+    uint64_t running, communicating;
+} offp_wire_times;
 
 typedef enum {
     OFFP_ORDER_BATCH,  /* an offp_wire_batch; the arguments; spans to read; spans, each with data */
@@ -35,8 +50,9 @@ typedef enum {
     OFFP_ORDER_UNLOAD, /* the image's handle */
     OFFP_ORDER_DISCARD, /* a span of the arena, whose pages are no longer needed */
     OFFP_ORDER_NOTHING, /* gets no answer */
-    OFFP_ANSWER_DONE, /* the region's nanoseconds and the data read; or 0, a handle and addresses */
+    OFFP_ANSWER_DONE, /* an offp_wire_times; then the data read, or a handle and addresses */
     OFFP_ANSWER_FAILED, /* why */
+    OFFP_ANSWER_DYING, /* with the signal as its number, or 256 plus the exit status */
     OFFP_ANSWER_OUTPUT  /* text for standard output; it belongs to no order */
 } offp_wire_kind;
 

@@ -13,6 +13,7 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 offp_status offp_machine_parse(const char *text, unsigned *machine)
 {
@@ -45,6 +46,18 @@ static bool has_loader(const char *root, unsigned machine)
            (offp_path_print(path, "%s/usr/%s", root, loader) == OFFP_OK && lstat(path, &file) == 0);
 }
 
+static offp_status find_installation(offp_device_kind *kind)
+{
+    static const char *const prefixes[] = {("/opt/offpath-" OFFP_MPI_FAMILY), "/usr/local", "/usr"};
+    char service[PATH_MAX];
+    for (size_t i = 0; i < OFFP_COUNT_OF(prefixes); i++) {
+        OFFP_TRY(offp_path_print(service, "%s%s/bin/offpath-service", kind->sysroot, prefixes[i]));
+        if (access(service, F_OK) == 0)
+            return offp_path_print(kind->installation, "%s%s", kind->sysroot, prefixes[i]);
+    }
+    return OFFP_OK;
+}
+
 offp_status offp_device_kind_find(unsigned machine, offp_device_kind *kind)
 {
     offp_settings settings;
@@ -61,7 +74,7 @@ offp_status offp_device_kind_find(unsigned machine, offp_device_kind *kind)
                          kind->name);
     OFFP_TRY(offp_path_from_setting(settings.sysroot, kind->sysroot));
     if (has_loader(kind->sysroot, machine))
-        return OFFP_OK;
+        return find_installation(kind);
     if (machine != OFFP_OWN_MACHINE || !has_loader(kind->sysroot, is_arm ? EM_X86_64 : EM_AARCH64))
         return OFFP_FAIL(
             OFFP_ERR_ARG,

@@ -17,14 +17,18 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static offp_status find_emulator(const offp_device_kind *kind, char path[PATH_MAX])
+offp_status offp_add_emulator(const offp_device_kind *kind, offp_command *command)
 {
     static const char *const endings[] = {"", "-static"};
     for (size_t i = 0; i < OFFP_COUNT_OF(endings); i++) {
-        char name[NAME_MAX];
+        char name[NAME_MAX], path[PATH_MAX];
         snprintf(name, sizeof name, "qemu-%s%s", kind->name, endings[i]);
-        if (offp_program_find(name, path) == 0)
-            return OFFP_OK;
+        if (offp_program_find(name, path) != 0)
+            continue;
+        offp_command_add(command, "%s", path);
+        offp_command_add(command, "-L");
+        offp_command_add(command, "%s", kind->sysroot);
+        return OFFP_OK;
     }
     return OFFP_FAIL(
         OFFP_ERR_UNSUPPORTED,
@@ -73,21 +77,20 @@ offp_status offp_device_prepare_service(unsigned machine)
 {
     offp_settings settings;
     offp_device_kind kind;
-    char emulator[PATH_MAX], self[PATH_MAX], service[PATH_MAX];
+    static offp_command emulated;
+char self[PATH_MAX], service[PATH_MAX];
     OFFP_TRY(offp_settings_load(&settings));
     if (settings.service || machine == OFFP_OWN_MACHINE)
         return OFFP_OK;
     OFFP_TRY(offp_device_kind_find(machine, &kind));
-    OFFP_TRY(find_emulator(&kind, emulator));
+    offp_command_add(&emulated, "exec");
+OFFP_TRY(offp_add_emulator(&kind, &emulated));
     OFFP_TRY(offp_find_self(self));
     OFFP_TRY(find_cached(&kind, self, service));
     if (access(service, X_OK) != 0)
         OFFP_TRY(build_service(&kind, self, service));
 
-    offp_command emulated = {0};
-    const char *const words[] = {"exec", emulator, "-L", kind.sysroot, service};
-    for (size_t i = 0; i < OFFP_COUNT_OF(words); i++)
-        offp_command_add(&emulated, "%s", words[i]);
+    offp_command_add(&emulated, "%s", service);
     char *line = offp_command_quote(&emulated);
     bool is_set = line && setenv("OFFPATH_SERVICE", line, true) == 0;
     offp_command_free(&emulated);

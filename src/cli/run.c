@@ -5,9 +5,11 @@
 #include "base/io.h"
 #include "base/launched.h"
 #include "base/numbers.h"
+#include "base/parse.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/device.h"
+#include "cli/launch.h"
 #include "cli/options.h"
 #include "cli/program.h"
 #include "meter/protocol.h"
@@ -18,34 +20,31 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <wordexp.h>
 
 static const char usage[] =
-    "Usage: offpath run [-n RANKS] [--report FILE]... [--offload ARCH] -- PROGRAM [ARGUMENT]...\n"
+    "Usage: offpath run [OPTION]... -- PROGRAM [ARGUMENT]...\n"
     "Runs an unmodified MPI program, and shows on standard error where its time went.\n"
     "\n"
-    "  -n RANKS        start that many ranks with the MPI's launcher, or OFFPATH_LAUNCHER;\n"
-    "                  without it, put your own launcher first: srun offpath run -- PROGRAM\n"
-    "  --report FILE   also write the report to FILE: .json, .html, .csv, .txt, or\n"
-    "                  .talp.json for TALP-Pages\n"
-    "  --offload ARCH  the program's target regions are for x86_64 or aarch64; unless that is\n"
-    "                  this machine's, or OFFPATH_SERVICE names a device, qemu runs them\n"
+    "  -n RANKS             start that many ranks with the MPI's launcher, or OFFPATH_LAUNCHER;\n"
+    "                       without it, put your own launcher first: srun offpath run -- PROGRAM\n"
+    "  --report FILE        also write the report to FILE: .json, .html, .csv, .txt, or\n"
+    "                       .talp.json for TALP-Pages; may be repeated\n"
+    "  --offload ARCH       the program's target regions are for x86_64 or aarch64, which qemu\n"
+    "                       stands in for if need be. With -n, each rank's service joins the job,\n"
+    "                       and regions may call MPI\n"
+    "  --hosts A,B,...      share the ranks out among these machines\n"
+    "  --device-hosts NAME  run each service on its host's DPU; %h is the host's name: %h-dpu\n"
+    "  --print-launch       print the launcher's command, for a batch script, and run nothing\n"
     "\n"
     "The program's standard output and exit status pass through.\n";
-
-/* A launcher takes a lone colon for the start of another program, and may drop an empty word. So it
- * gets each word behind this character, and --shielded says so. That and --set are between this
- * command and itself. */
-#define SHIELD "+"
 
 enum { EXIT_NOT_RUNNABLE = 126, EXIT_NOT_FOUND = 127 };
 
 typedef struct {
-    long ranks;      /* 0: no launcher */
-    unsigned device; /* its ELF machine; 0: none named */
-    bool help, shielded;
+    offp_launch launch; /* without ranks there is no launcher */
+    const char *side;
+    bool help, shielded, only_prints;
     offp_paths reports;
-    char **program;
 } request;
 
 static offp_status parse_ranks(const char *text, long *ranks)
@@ -61,29 +60,42 @@ static offp_status parse(int argc, char **argv, const char *directory, request *
 {
     static const struct option options[] = {
         {"report", required_argument, NULL, 'r'}, {"offload", required_argument, NULL, 'o'},
-        {"shielded", no_argument, NULL, 's'},     {"set", required_argument, NULL, 'e'},
+        {"hosts", required_argument, NULL, 'H'},
+{"device-hosts", required_argument, NULL, 'D'},
+{"print-launch", no_argument, NULL, 'p'},
+{"side", required_argument, NULL, 'S'},
+{"shielded", no_argument, NULL, 's'},     {"set", required_argument, NULL, 'e'},
         {"help", no_argument, NULL, 'h'},         {0}};
     for (int option; (option = offp_next_option(argc, argv, "+:n:h", options)) != -1;) {
         if (option == 'n' && strcmp(optarg, "p") == 0 && optind < argc) /* -np, from habit */
-            OFFP_TRY(parse_ranks(argv[optind++], &asked->ranks));
+            OFFP_TRY(parse_ranks(argv[optind++], &asked->launch.ranks));
         else if (option == 'n')
-            OFFP_TRY(parse_ranks(optarg, &asked->ranks));
+            OFFP_TRY(parse_ranks(optarg, &asked->launch.ranks));
         else if (option == 'r')
             OFFP_TRY(offp_paths_add(&asked->reports, directory, optarg));
         else if (option == 'o')
-            OFFP_TRY(offp_machine_parse(optarg, &asked->device));
-        else if (option == 'e' && putenv(optarg) != 0)
+            OFFP_TRY(offp_machine_parse(optarg, &asked->launch.device));
+        else if (option == 'H' || option == 'D')
+*(option == 'H' ? &asked->launch.hosts : &asked->launch.device_hosts) = optarg;
+else if (option == 'S')
+asked->side = optarg;
+else if (option == 'e' && putenv(optarg) != 0)
             return OFFP_FAIL_NOMEM();
         else if (option == '?')
             return OFFP_ERR_ARG;
+        asked->only_prints |= option == 'p';
         asked->help |= option == 'h';
         asked->shielded |= option == 's';
     }
-    asked->program = argv + optind;
-    for (char **word = asked->program; *word && asked->shielded; word++)
-        *word += **word == *SHIELD;
-    if (!asked->program[0] && !asked->help)
+    asked->launch.program = argv + optind;
+    for (char **word = asked->launch.program; *word && asked->shielded; word++)
+        *word += **word == *OFFP_SHIELD;
+    if (!asked->launch.program[0] && !asked->help)
         return OFFP_FAIL(OFFP_ERR_ARG, "there is no program to run; see offpath run --help");
+    if (!asked->launch.ranks && (asked->launch.hosts || asked->launch.device_hosts || asked->only_prints))
+        return OFFP_FAIL(OFFP_ERR_ARG, "--hosts, --device-hosts and --print-launch need -n");
+    if (asked->launch.device_hosts && (!asked->launch.device || offp_is_blank(asked->launch.device_hosts)))
+        return OFFP_FAIL(OFFP_ERR_ARG, "--device-hosts takes a name such as %%h-dpu, and needs --offload");
     return OFFP_OK;
 }
 
@@ -148,44 +160,6 @@ static offp_status preload(void)
     return set_variable(OFFP_RUN_VARIABLE, "%ld", (long)getpid());
 }
 
-static offp_status split_launcher(const char *text, wordexp_t *words)
-{
-    if (!text) {
-        static char *own[] = {OFFP_MPI_LAUNCHER, NULL};
-        *words = (wordexp_t){.we_wordc = 1, .we_wordv = own};
-    } else if (wordexp(text, words, WRDE_NOCMD) != 0 || words->we_wordc == 0) {
-        return OFFP_FAIL(OFFP_ERR_ARG,
-                         "OFFPATH_LAUNCHER=\"%.200s\" is not one command; check its quotes, and "
-                         "leave out | & ; < > and $(",
-                         text);
-    }
-    return OFFP_OK;
-}
-
-/* Open MPI passes no variable on to other nodes, so the settings travel in the command. */
-static offp_status compose(const request *asked, const char *launcher, offp_command *command)
-{
-    wordexp_t first;
-    char self[PATH_MAX];
-    OFFP_TRY(offp_find_self(self));
-    OFFP_TRY(split_launcher(launcher, &first));
-    for (size_t i = 0; i < first.we_wordc; i++)
-        offp_command_add(command, "%s", first.we_wordv[i]);
-    offp_command_add(command, "-n");
-    offp_command_add(command, "%ld", asked->ranks);
-    offp_command_add(command, "%s", self);
-    offp_command_add(command, "run");
-    offp_command_add(command, "--shielded");
-    for (char **entry = environ; *entry; entry++)
-        if (strncmp(*entry, "OFFPATH_", strlen("OFFPATH_")) == 0 ||
-            strncmp(*entry, "TALP_OUTPUT_FORMAT=", strlen("TALP_OUTPUT_FORMAT=")) == 0)
-            offp_command_add(command, "--set=%s", *entry);
-    offp_command_add(command, "--");
-    for (char **word = asked->program; *word; word++)
-        offp_command_add(command, SHIELD "%s", *word);
-    return command->failed ? OFFP_FAIL_NOMEM() : OFFP_OK;
-}
-
 static int fail_to_run(int cause)
 {
     return offp_complain(cause == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_RUNNABLE);
@@ -205,8 +179,8 @@ static offp_status prepare_reports(request *asked, const char *directory,
     if (asked->reports.count == 0 && settings->report)
         OFFP_TRY(offp_paths_add_list(&asked->reports, directory, settings->report));
     OFFP_TRY(pass_on_reports(&asked->reports));
-    long rank = asked->ranks > 0 ? -1 : offp_launched_as();
-    if (rank > 0)
+    long rank = asked->launch.ranks > 0 ? -1 : offp_launched_as();
+    if (rank > 0 || asked->only_prints)
         return OFFP_OK;
     offp_status status = offp_paths_check(&asked->reports);
     if (status == OFFP_OK)
@@ -216,10 +190,38 @@ static offp_status prepare_reports(request *asked, const char *directory,
     return rank == 0 ? OFFP_OK : status;
 }
 
+/* A sysroot without Offpath still does for regions that call no MPI. */
+static offp_status prepare_device(request *asked)
+{
+    offp_launch *launch = &asked->launch;
+    offp_command service = {0};
+    if (asked->side)
+        return offp_take_side(asked->side, launch->device);
+    if (!launch->device || launch->device_hosts)
+        return OFFP_OK;
+    bool joins = launch->ranks > 0 && offp_add_local_service(launch->device, &service) == OFFP_OK;
+    offp_command_free(&service);
+    unsigned machine = launch->device;
+    launch->device = joins ? machine : 0;
+    return joins ? OFFP_OK : offp_device_prepare_service(machine);
+}
+
+static int launch_ranks(const request *asked)
+{
+    static offp_command command;
+    if (offp_launch_compose(&asked->launch, &command) != OFFP_OK)
+        return offp_complain(OFFP_EXIT_FAILURE);
+    if (!asked->only_prints)
+        return become(command.words.items[0], command.words.items);
+    char *line = offp_command_quote(&command);
+    bool is_printed = line && puts(line) >= 0 && fflush(stdout) == 0;
+    free(line);
+    return is_printed ? 0 : OFFP_EXIT_FAILURE;
+}
+
 int offp_command_run(int argc, char **argv)
 {
     static request asked;
-    static offp_command command;
     char directory[PATH_MAX];
     offp_settings settings;
     if (!getcwd(directory, sizeof directory))
@@ -228,19 +230,20 @@ int offp_command_run(int argc, char **argv)
         return offp_complain(OFFP_EXIT_USAGE);
     if (asked.help)
         return fputs(usage, stdout) < 0;
+    asked.launch.launcher = settings.launcher;
 
     char program[PATH_MAX];
-    int cause = offp_program_find(asked.program[0], program);
+    bool launches = asked.launch.ranks > 0;
+    int cause = asked.only_prints ? 0 : offp_program_find(asked.launch.program[0], program);
     if (cause != 0)
         return fail_to_run(cause);
-    if (asked.ranks == 0 && offp_launched_as() <= 0 && offp_program_is_static(program))
+    if (prepare_device(&asked) != OFFP_OK)
+        return offp_complain(OFFP_EXIT_FAILURE);
+    if (!launches && offp_launched_as() <= 0 && offp_program_is_static(program))
         offp_warn(
             "%s is linked statically, so its calls cannot be seen and there will be no report",
             program);
-    if ((asked.device && offp_device_prepare_service(asked.device) != OFFP_OK) ||
-        prepare_reports(&asked, directory, &settings) != OFFP_OK ||
-        (asked.ranks > 0 ? compose(&asked, settings.launcher, &command) : preload()) != OFFP_OK)
+    if (prepare_reports(&asked, directory, &settings) != OFFP_OK || (!launches && preload() != OFFP_OK))
         return offp_complain(OFFP_EXIT_FAILURE);
-    return asked.ranks > 0 ? become(command.words.items[0], command.words.items)
-                           : become(program, asked.program);
+    return launches ? launch_ranks(&asked) : become(program, asked.launch.program);
 }

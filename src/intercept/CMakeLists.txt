@@ -1,14 +1,15 @@
 find_package(Python3 3.6 REQUIRED COMPONENTS Interpreter)
 
 # The types of the entry points are those of this MPI's own header.
-set(generated entries.c other_tool.c timed_calls.c mpi_table.h)
+set(generated crossing_calls.c entries.c other_tool.c timed_calls.c mpi_table.h)
 list(TRANSFORM MPI_C_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE mpi_flags)
 file(CONFIGURE OUTPUT mpi_header.c CONTENT "#include <mpi.h>\n")
-add_custom_command(OUTPUT ${generated} BYPRODUCTS mpi_header.i
+add_custom_command(OUTPUT ${generated} BYPRODUCTS mpi_header.i mpi_macros.i
   COMMAND ${CMAKE_C_COMPILER} -std=c17 -E -P ${mpi_flags} mpi_header.c -o mpi_header.i
-  COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/generate.py
-          ${CMAKE_CURRENT_SOURCE_DIR}/functions.txt mpi_header.i .
-  DEPENDS generate.py functions.txt VERBATIM)
+  COMMAND ${CMAKE_C_COMPILER} -std=c17 -E -dM ${mpi_flags} mpi_header.c -o mpi_macros.i
+  COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/generate.py
+          ${CMAKE_CURRENT_SOURCE_DIR}/functions.txt mpi_header.i mpi_macros.i .
+  DEPENDS crossing_calls.py generate.py functions.txt VERBATIM)
 add_custom_target(offpath-mpi-table DEPENDS ${generated})
 
 add_library(offpath-mpi SHARED ${generated}
@@ -16,6 +17,10 @@ add_library(offpath-mpi SHARED ${generated}
   process.c ranks.c staged_collectives.c staged_messages.c staging.c staging_pool.c termination.c
   tracked.c ../collect/collector.c ../collect/cupti.c ../collect/offload.c ../collect/openacc.c
   ../comm/datatype.c ../comm/runtime.c ../meter/link.c ../meter/lock.c ../meter/meter.c ../meter/openmp.c)
+set(sides channel comms crossing datatypes epochs handles members objects post refusal start tally
+          topology watch windows world)
+list(TRANSFORM sides REPLACE "(.+)" "../sides/\\1.c")
+target_sources(offpath-mpi PRIVATE ${sides})
 if(OFFPATH_OPENCL_HEADERS)
   target_sources(offpath-mpi PRIVATE ../collect/opencl_calls.c ../collect/opencl_commands.c
                                      ../collect/opencl_layer.c ../collect/opencl_svm.c)

@@ -11,6 +11,8 @@
 #include <string.h>
 
 offp_mpi_table offp_mpi_chain, offp_mpi_real, offp_mpi_behind;
+offp_mpi_table offp_mpi_bypass[2];
+MPI_Comm offp_mpi_world = MPI_COMM_WORLD;
 atomic_bool offp_chain_built;
 OFFP_THREAD_LOCAL offp_entry_state offp_entry;
 
@@ -70,6 +72,8 @@ static void build(void)
     offp_mpi_chain = offp_mpi_real;
     if (another_tool)
         offp_link_other_tool(&offp_mpi_chain);
+    if (offp_has_two_sides())
+        offp_link_two_worlds(&offp_mpi_chain);
     offp_link_tracked(&offp_mpi_chain);
     offp_link_persistent_requests(&offp_mpi_chain);
     offp_link_staging(&offp_mpi_chain);
@@ -77,7 +81,14 @@ static void build(void)
     if (offp_process_settings()->report) {
         offp_link_timed_calls(&offp_mpi_chain);
         offp_link_pcontrol(&offp_mpi_chain);
-        offp_link_job(&offp_mpi_chain);
+        if (!offp_is_service())
+            offp_link_job(&offp_mpi_chain);
+    }
+    offp_mpi_bypass[0] = offp_mpi_behind;
+    offp_mpi_bypass[1] = offp_mpi_real;
+    if (offp_has_two_sides()) {
+        offp_link_sides(&offp_mpi_chain);
+        offp_mpi_bypass[0] = offp_mpi_bypass[1] = offp_mpi_chain;
     }
     atomic_store(&offp_chain_built, true);
 }

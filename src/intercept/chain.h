@@ -13,6 +13,19 @@ extern offp_mpi_table offp_mpi_chain;
 extern offp_mpi_table offp_mpi_real;   /* the PMPI_X behind this library */
 extern offp_mpi_table offp_mpi_behind; /* the MPI_X behind it, which may be another tool's */
 
+/* For calls that pass by the features: [0] from MPI_X, and [1] from PMPI_X. */
+extern offp_mpi_table offp_mpi_bypass[2];
+
+/* The real handle of what the program knows as MPI_COMM_WORLD. */
+extern MPI_Comm offp_mpi_world;
+
+/* With offload services in the job, the first is the innermost feature and the second the outermost.
+ * No call passes that by. */
+bool offp_has_two_sides(void);
+void offp_link_two_worlds(offp_mpi_table *chain);
+void offp_link_sides(offp_mpi_table *chain);
+bool offp_is_service(void);
+
 /* The features. */
 void offp_link_other_tool(offp_mpi_table *chain);
 void offp_link_tracked(offp_mpi_table *chain);

@@ -1,4 +1,4 @@
-"""Writes the MPI entry points: generate.py FUNCTIONS.TXT PREPROCESSED-MPI.H DIRECTORY
+"""Writes the MPI entry points: generate.py FUNCTIONS.TXT PREPROCESSED-MPI.H MACROS DIRECTORY
 
 It keeps to Python 3.6, which is what many clusters have.
 """
@@ -7,6 +7,8 @@ import re
 import sys
 from pathlib import Path
 from typing import Dict, Iterator, List, NamedTuple, Tuple
+
+from crossing_calls import crossing_call, predefined_handles
 
 NOTICE = "/* Made by generate.py from functions.txt. */\n"
 METERED = ("local", "blocking", "collective", "poll", "file")
@@ -101,7 +103,7 @@ def table(functions: List[Function]) -> str:
 
 def entry_point(f: Function, prefix: str) -> str:
     by_pmpi = prefix == "PMPI"
-    onward = f"offp_mpi_{'real' if by_pmpi else 'behind'}.{f.name}({f.arguments})"
+    onward = f"offp_mpi_bypass[{int(by_pmpi)}].{f.name}({f.arguments})"
     parameters, lines = f.parameters, []
     if f.name == "Pcontrol":
         parameters = f"{f.declarations[0]}, ..."
@@ -176,14 +178,20 @@ def adapter(name: str, header: str, bodies: List[Tuple[Function, List[str]]]) ->
 
 
 def main() -> None:
-    listed, header, directory = (Path(word) for word in sys.argv[1:])
+    listed, header, macros, directory = (Path(word) for word in sys.argv[1:])
     functions = list(find_functions(listed.read_text(), header.read_text(errors="replace")))
     if "Init" not in (f.name for f in functions):
         sys.exit(f"{header} declares no PMPI_Init")
     entries = "".join(entry_point(f, prefix) for f in functions for prefix in ("MPI", "PMPI"))
     metered = [(f, meter_call(f)) for f in functions if f.entry.kind in METERED]
     chained = [(f, tool_call(f)) for f in functions if f.entry.kind != "plain"]
+    crossing = [
+        (f, crossing_call(f.name, f.entry.kind, f.result, [*zip(f.names, f.declarations)]))
+        for f in functions
+    ]
     files = {
+        "crossing_calls.c": adapter("crossing_calls", "sides/crossing.h", [it for it in crossing if it[1]])
+        + predefined_handles(macros.read_text(errors="replace")),
         "mpi_table.h": table(functions),
         "entries.c": '#include "intercept/chain.h"\n\n#include <stdarg.h>\n\n' + entries,
         "timed_calls.c": adapter("timed_calls", "intercept/outcome.h", metered),

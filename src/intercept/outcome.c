@@ -85,10 +85,10 @@ bool offp_is_within_world(MPI_Comm comm)
 {
     MPI_Group world, group, others;
     int is_inter, strangers = 0;
-    if (comm == MPI_COMM_WORLD)
+    if (comm == offp_mpi_world)
         return true;
     offp_mpi_real.Comm_test_inter(comm, &is_inter);
-    offp_mpi_real.Comm_group(MPI_COMM_WORLD, &world);
+    offp_mpi_real.Comm_group(offp_mpi_world, &world);
     for (int remote = 0; remote <= !!is_inter && strangers == 0; remote++) {
         (remote ? offp_mpi_real.Comm_remote_group : offp_mpi_real.Comm_group)(comm, &group);
         offp_mpi_real.Group_difference(group, world, &others);

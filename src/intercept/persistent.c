@@ -123,9 +123,9 @@ static int init_thread(int *argc, char ***argv, int required, int *provided)
     int result = next.Init_thread(argc, argv, client ? MPI_THREAD_MULTIPLE : required, provided);
     if (result != MPI_SUCCESS || !client)
         return result;
-    offp_mpi_real.Comm_rank(MPI_COMM_WORLD, &world_rank);
+    offp_mpi_real.Comm_rank(offp_mpi_world, &world_rank);
     offp_mpi_real.Comm_create_keyval(copy_context, free_context, &key, NULL);
-    set_context(MPI_COMM_WORLD, 1);
+    set_context(offp_mpi_world, 1);
     set_context(MPI_COMM_SELF, 2);
     client->start();
     offp_mpix_client_in_use = client;

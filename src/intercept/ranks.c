@@ -29,7 +29,7 @@ offp_status offp_ranks_open(offp_ranks *ranks, int node_size, double patience)
     /* A rank that is not measured may match one of these with a call of its own, but hardly both.
      */
     MPI_Request everyone;
-    mpi->Comm_idup(MPI_COMM_WORLD, &ranks->all, &everyone);
+    mpi->Comm_idup(offp_mpi_world, &ranks->all, &everyone);
     if (!await(&everyone, patience) || mpi->Ibarrier(ranks->all, &everyone) != MPI_SUCCESS ||
         !await(&everyone, patience))
         return OFFP_FAIL(OFFP_ERR_TIMEOUT,

@@ -139,6 +139,14 @@ static offp_logged_operation *find_operation(offp_device_log *log, const char *n
     return fresh;
 }
 
+void offp_device_log_add_sums(offp_device_log *log, const offp_logged_operation *sums)
+{
+    offp_logged_operation *operation = find_operation(log, sums->name, sums->is_copy);
+    operation->count += sums->count;
+    operation->nanoseconds += sums->nanoseconds;
+    operation->bytes += sums->bytes;
+}
+
 void offp_device_log_add(offp_device_log *log, const offp_device_work *work)
 {
     offp_logged_device *device = find_device(log, work->device);
@@ -148,6 +156,8 @@ void offp_device_log_add(offp_device_log *log, const offp_device_work *work)
         return;
     for (int kind = work->is_copy; kind < OFFP_CURVES && work->end > begin; kind++)
         add_interval(log, &device->curves[kind], begin, work->end);
+    if (!work->name)
+        return;
     offp_logged_operation *operation = find_operation(log, work->name, work->is_copy);
     operation->count++;
     operation->nanoseconds += work->end - begin;

@@ -38,6 +38,9 @@ typedef struct {
     int64_t in_region[OFFP_REGIONS_MAX][OFFP_CURVES]; /* during the stays that are settled */
 } offp_logged_device;
 
+/* It ends the name of a call that target regions make, which counts as a kind of copy. */
+#define OFFP_IN_REGIONS " in regions"
+
 /* All kernels of one name, or copies of one kind. */
 typedef struct {
     char name[OFFP_OPERATION_NAME];
@@ -63,7 +66,7 @@ typedef struct {
 
 typedef struct {
     uint64_t device;
-    const char *name;
+    const char *name; /* NULL: its sums come later */
     bool is_copy;
     int64_t begin, end, bytes;
 } offp_device_work;
@@ -73,6 +76,7 @@ void offp_device_log_open(offp_device_log *log, uint64_t id, const char *name);
 
 /* In any order. Work on a device that is not open is lost. */
 void offp_device_log_add(offp_device_log *log, const offp_device_work *work);
+void offp_device_log_add_sums(offp_device_log *log, const offp_logged_operation *sums);
 void offp_device_log_stay(offp_device_log *log, offp_stay stay);
 
 int offp_curve_count(const offp_curve *curve);

@@ -122,6 +122,13 @@ void offp_meter_add_device_work(const offp_device_work *work)
     offp_spin_unlock(&devices_locked);
 }
 
+void offp_meter_add_device_sums(const offp_logged_operation *sums)
+{
+    offp_spin_lock(&devices_locked);
+    offp_device_log_add_sums(&offp_meter_ledger->devices, sums);
+    offp_spin_unlock(&devices_locked);
+}
+
 void offp_meter_lose_device_work(int64_t count, const char *trouble)
 {
     offp_spin_lock(&devices_locked);

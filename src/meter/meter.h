@@ -38,6 +38,7 @@ double offp_meter_seconds_without_core(void);
  */
 void offp_meter_open_device(uint64_t id, const char *name);
 void offp_meter_add_device_work(const offp_device_work *work);
+void offp_meter_add_device_sums(const offp_logged_operation *sums);
 void offp_meter_lose_device_work(int64_t count, const char *trouble);
 
 /* A hidden region is left out of the report until it ends with `reveal`. */

@@ -63,6 +63,17 @@ offp_block offp_arena_take(uint64_t bytes)
     return (offp_block){spares[shift].items[--spares[shift].count], bytes};
 }
 
+uint64_t offp_arena_take_like(const void *host, uint64_t bytes, offp_block *block)
+{
+    enum { LINE = 64, PAGE = 4096 };
+    uint64_t alignment = LINE;
+    while (alignment < bytes && alignment < PAGE)
+        alignment *= 2;
+    uint64_t padding = (uintptr_t)host % alignment;
+    *block = offp_arena_take(padding + bytes);
+    return block->address ? block->address + padding : 0;
+}
+
 static void discard(offp_wire_span span)
 {
     const offp_service *service = offp_link_open();

@@ -126,15 +126,19 @@ void offp_batch_send(offp_batch *batch, const offp_region_call *region)
  * directions by their bytes. */
 static void report_round_trip(const offp_batch *batch)
 {
-    double now = offp_now(), running = (double)batch->call.nanoseconds * 1e-9;
+    double now = offp_now(), running = (double)batch->call.times.running * 1e-9;
     double rest = now - batch->sent_at > running ? now - batch->sent_at - running : 0;
     uint64_t written = bytes_in(&batch->writes), read = bytes_in(&batch->reads);
     double begin = batch->sent_at + rest * (double)(written + 1) / (double)(written + read + 2);
     double end = begin + running < now ? begin + running : now;
     report_copy(batch->device_name, to_device, batch->sent_at, begin, written);
+    /* When in the region it called MPI is not known, only for how long. */
+    double computed = end - (double)batch->call.times.communicating * 1e-9;
+    computed = computed > begin ? computed : begin;
     if (batch->region_name)
-        OFFP_OFFLOAD_HOOKS.add_work(
-            &(offp_offload_work){batch->device_name, batch->region_name, false, begin, end, 0});
+        OFFP_OFFLOAD_HOOKS.add_work(&(offp_offload_work){batch->device_name, batch->region_name, false, begin, computed, 0});
+    if (computed < end)
+        OFFP_OFFLOAD_HOOKS.add_work(&(offp_offload_work){batch->device_name, NULL, true, computed, end, 0});
     report_copy(batch->device_name, from_device, end, now, read);
 }
 

@@ -1,6 +1,7 @@
 #include "offload/device.h"
 
 #include "base/error.h"
+#include "channel/job.h"
 #include "offload/fail.h"
 #include "offload/images.h"
 #include "offload/link.h"
@@ -45,6 +46,13 @@ offp_side offp_side_of_directive(int64_t number)
 
 void offp_device_lock(void)
 {
+    if (&OFFP_JOB_HOOKS)
+        OFFP_JOB_HOOKS.settle();
+    offp_device_lock_quietly();
+}
+
+void offp_device_lock_quietly(void)
+{
     pthread_mutex_lock(&lock);
     offp_link_open();
     offp_images_load();
@@ -78,9 +86,21 @@ __attribute__((destructor)) static void close_device(void)
     if (pthread_mutex_lock(&lock) != 0)
         return;
     if (offp_link_is_idle()) {
-        offp_images_remove_all();
+        offp_images_unload_all();
         offp_link_close();
     }
+    offp_device_unlock();
+}
+
+void offp_device_before_finalize(void)
+{
+    if (!offp_link_needs_mpi())
+        return;
+    if (!offp_link_is_idle())
+        OFFP_FATAL("MPI_Finalize was called while a target region was running; put a taskwait before it");
+    lock_only();
+    offp_images_unload_all();
+    offp_link_close();
     offp_device_unlock();
 }
 

@@ -16,4 +16,9 @@ offp_side offp_side_of_directive(int64_t number);
 void offp_device_lock(void);
 void offp_device_unlock(void);
 
+/* Without first telling the device of new MPI objects, for what may be part of that. */
+void offp_device_lock_quietly(void);
+
+void offp_device_before_finalize(void);
+
 #endif

@@ -82,6 +82,7 @@ OFFP_ENTRY(int, __tgt_target_kernel,
     OFFP_OFFLOAD_VISIT("omp target", !(arguments->flags & OFFP_REGION_NOWAIT));
     offp_construct construct;
     offp_construct_read(&construct, "omp target", location, arguments->count, &arguments->clauses);
+    construct.batch.call.is_nowait = arguments->flags & OFFP_REGION_NOWAIT;
     offp_device_lock();
     offp_construct_run(&construct, region);
     offp_device_unlock();

@@ -14,7 +14,7 @@
 typedef struct {
     void *address;
     const char *name;
-    uint64_t bytes;      /* 0: a region */
+    uint64_t bytes;      /* 0: a region, or an indirect function */
     offp_region *region; /* each NULL if another symbol has the same address */
     offp_mapping *mapping;
 } symbol;
@@ -43,9 +43,10 @@ static const char *file_of(const image *self)
 
 static void add_symbol(image *self, symbol added, uint32_t flags, uint64_t data)
 {
-    if (!(flags & (OFFP_SYMBOL_REQUIRES | OFFP_SYMBOL_INDIRECT)))
+    added.bytes = flags & OFFP_SYMBOL_INDIRECT ? 0 : added.bytes;
+    if (!(flags & OFFP_SYMBOL_REQUIRES))
         offp_need_memory(OFFP_PUSH(self->symbols, added));
-    else if (flags & OFFP_SYMBOL_REQUIRES && data & OFFP_REQUIRES_SHARED_MEMORY &&
+    else if (data & OFFP_REQUIRES_SHARED_MEMORY &&
              __kmpc_get_target_offload() != OFFP_OFFLOAD_DISABLED)
         OFFP_FATAL("%s requires unified_shared_memory, but the device is a process with memory of "
                    "its own; map the data, or set OMP_TARGET_OFFLOAD=disabled",
@@ -78,6 +79,13 @@ const offp_region *offp_images_find_region(const void *key)
 {
     offp_region **found = tfind(&(offp_region){.key = key}, &regions, compare);
     return found ? *found : NULL;
+}
+
+const offp_region *offp_images_find_function(uint64_t host_address)
+{
+    const void *key;
+    memcpy(&key, &host_address, sizeof key);
+    return offp_images_find_region(key);
 }
 
 /* From __omp_offloading_DEVICE_FILE_FUNCTION_lLINE, with _COUNT if a line has several. */
@@ -170,6 +178,15 @@ void offp_images_load(void)
         load(&images.items[loaded]);
 }
 
+static void order_unload(const image *self)
+{
+    offp_call call = {.what = "the destructors of the device code"};
+    offp_wire_put(offp_link_begin(&call, OFFP_ORDER_UNLOAD, sizeof self->handle), &self->handle,
+                  sizeof self->handle);
+    offp_link_send();
+    offp_link_await(&call);
+}
+
 /* At exit a region may still be running, and then needs both its code and its name. */
 static void unload(image *self)
 {
@@ -186,13 +203,8 @@ static void unload(image *self)
             free(it->region);
         }
     }
-    if (!is_idle)
-        return;
-    offp_call call = {.what = "the destructors of the device code"};
-    offp_wire_put(offp_link_begin(&call, OFFP_ORDER_UNLOAD, sizeof self->handle), &self->handle,
-                  sizeof self->handle);
-    offp_link_send();
-    offp_link_await(&call);
+    if (is_idle)
+        order_unload(self);
 }
 
 void offp_images_remove(const offp_linked_image *linked)
@@ -210,8 +222,8 @@ void offp_images_remove(const offp_linked_image *linked)
     memmove(images.items + at, images.items + at + 1, (--images.count - at) * sizeof(image));
 }
 
-void offp_images_remove_all(void)
+void offp_images_unload_all(void)
 {
-    while (images.count > 0)
-        offp_images_remove(images.items[images.count - 1].linked);
+    for (size_t at = loaded; at-- > 0;)
+        order_unload(&images.items[at]);
 }

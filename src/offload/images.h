@@ -14,9 +14,14 @@ typedef struct {
 void offp_images_add(const offp_linked_image *linked);
 void offp_images_remove(const offp_linked_image *linked);
 void offp_images_load(void);
-void offp_images_remove_all(void);
+
+/* Runs the device's destructors, before the link is closed. */
+void offp_images_unload_all(void);
 
 /* NULL if no image has it. */
 const offp_region *offp_images_find_region(const void *key);
+
+/* One that is declared indirect. Its `address` is that of a pointer to it. */
+const offp_region *offp_images_find_function(uint64_t host_address);
 
 #endif

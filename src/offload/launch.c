@@ -7,6 +7,7 @@
 #include "base/parse.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "channel/job.h"
 #include "offload/fail.h"
 
 #include <dirent.h>
@@ -23,6 +24,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -203,43 +205,97 @@ static void hear_greeting(const handshake *shake)
     greeting->host_name[sizeof greeting->host_name - 1] = '\0';
 }
 
-void offp_service_launch(offp_service *service)
+static offp_welcome make_welcome(const offp_settings *settings)
 {
-    offp_settings settings;
+    offp_welcome welcome = {0};
+    if (settings->service_cores)
+        offp_parse_cores(settings->service_cores, offp_max(offp_launched_on_node_as(), 0),
+                         welcome.cores, OFFP_WIRE_CORES);
+    return welcome;
+}
+
+static void start_child(offp_service *service, const offp_settings *settings, char **memory)
+{
     int ends[2];
-    char *memory = NULL;
-    if (offp_settings_load(&settings) != OFFP_OK)
-        OFFP_FATAL("%s", offp_last_error());
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         OFFP_FATAL("cannot start the offload service: %s", strerror(errno));
     service->socket = move_aside(ends[0]);
     int other_end = move_aside(ends[1]);
-    int file = settings.service ? -1 : move_aside(map_shared_file(&memory));
-    service->process = spawn(settings.service, other_end, file);
+    int file = settings->service ? -1 : move_aside(map_shared_file(memory));
+    service->process = spawn(settings->service, other_end, file);
     close(other_end);
     if (file >= 0)
         close(file);
-
-    hear_greeting(&(handshake){service, settings.service ? settings.service : own_service,
-                               settings.timeout > 0 ? settings.timeout : PATIENCE_AT_START,
+    hear_greeting(&(handshake){service, settings->service ? settings->service : own_service,
+                               settings->timeout > 0 ? settings->timeout : PATIENCE_AT_START,
                                offp_now()});
-    offp_welcome welcome = {0};
-    if (settings.service_cores)
-        offp_parse_cores(settings.service_cores, offp_max(offp_launched_on_node_as(), 0),
-                         welcome.cores, OFFP_WIRE_CORES);
+    service->channel = offp_stream_channel(service->socket, service->socket);
+}
+
+static bool may_share_memory(const offp_settings *settings)
+{
+    for (const char *const *name = settings->transports; *name; name++)
+        if (strcmp(*name, "shm") == 0)
+            return true;
+    return false;
+}
+
+static void meet_in_job(offp_service *service, const offp_settings *settings, char **memory)
+{
+    offp_channel *mpi = service->channel;
+    int own[2], its[2];
+    struct stat file = {0};
+    char mark[sizeof OFFP_GREETING_MARK - 1];
+    if (pipe2(own, O_CLOEXEC) != 0 || pipe2(its, O_CLOEXEC) != 0)
+        OFFP_FATAL("cannot reach the offload service: %s", strerror(errno));
+    offp_offer offer = {getpid(), may_share_memory(settings) ? map_shared_file(memory) : -1, own[1], its[0],
+                        .token = offp_mix((uint64_t)getpid(), (uint64_t)(offp_now() * 1e9))};
+    if (*memory && fstat(offer.memory, &file) == 0)
+        memcpy(*memory + OFFP_TOKEN_OFFSET, &offer.token, sizeof offer.token);
+    offer.inode = file.st_ino;
+    mpi->table->send(mpi, &offer, sizeof offer);
+    mpi->table->receive(mpi, mark, sizeof mark);
+    mpi->table->receive(mpi, &service->greeting, sizeof service->greeting);
+    if (service->greeting.version != OFFP_WIRE_VERSION)
+        OFFP_FATAL("the offload service speaks version %u of the protocol, and this library %d; "
+                   "install the same Offpath on both", service->greeting.version, OFFP_WIRE_VERSION);
+    close(own[0]);
+    close(its[1]);
+    if (*memory)
+        close(offer.memory);
+    if (*memory && !service->greeting.shares_memory)
+        munmap(*memory, (size_t)file.st_size);
+    if (!service->greeting.shares_memory)
+        close(its[0]);
+    service->socket = service->greeting.shares_memory ? its[0] : -1;
+    service->own_life = own[1];
+}
+
+void offp_service_launch(offp_service *service)
+{
+    offp_settings settings;
+    char *memory = NULL;
+    if (offp_settings_load(&settings) != OFFP_OK)
+        OFFP_FATAL("%s", offp_last_error());
+    *service = (offp_service){.own_life = -1, .channel = &OFFP_JOB_HOOKS ? OFFP_JOB_HOOKS.join() : NULL,
+                              .patience = settings.timeout > 0 ? settings.timeout : settings.warn_after};
+    (service->channel ? meet_in_job : start_child)(service, &settings, &memory);
+    offp_need_memory(service->channel);
     /* A failure shows at the first order. */
-    send(service->socket, &welcome, sizeof welcome, MSG_NOSIGNAL);
-    service->arena = memory ? memory + OFFP_SHARED_CHANNEL_BYTES : NULL;
-    service->channel = memory ? offp_shared_channel(memory, true)
-                              : offp_stream_channel(service->socket, service->socket);
+    offp_welcome welcome = make_welcome(&settings);
+    service->channel->table->send(service->channel, &welcome, sizeof welcome);
+    if (!memory || !service->greeting.shares_memory)
+        return;
+    service->arena = memory + OFFP_SHARED_CHANNEL_BYTES;
+    service->channel = offp_shared_channel(memory, true);
     offp_need_memory(service->channel);
 }
 
-static offp_ending ending_of(int status)
+offp_ending offp_ending_of(int signal_number, int exit_status)
 {
     /* A shell or ssh passes a signal on as an exit status. */
     enum { SIGNALLED = 128 };
-    int code = WIFSIGNALED(status) ? SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+    int code = signal_number ? SIGNALLED + signal_number : exit_status;
     offp_ending ending = {.status = code ? code : EXIT_FAILURE};
     if (code > SIGNALLED && code - SIGNALLED < SIGRTMIN)
         snprintf(ending.words, sizeof ending.words, "died of signal %d (%s)", code - SIGNALLED,
@@ -251,13 +307,15 @@ static offp_ending ending_of(int status)
 
 offp_ending offp_service_reap(const offp_service *service)
 {
+    if (service->process == 0)
+ return (offp_ending){EXIT_FAILURE, "has gone"};
     shutdown(service->socket, SHUT_RDWR);
     for (double began = offp_now(), waited = 0; waited < PATIENCE_AT_END;
          waited = offp_now() - began) {
         int status;
         pid_t ended = waitpid(service->process, &status, WNOHANG);
         if (ended > 0)
-            return ending_of(status);
+            return offp_ending_of(WIFSIGNALED(status) ? WTERMSIG(status) : 0, WEXITSTATUS(status));
         if (ended < 0) /* the program reaps its children itself */
             return (offp_ending){EXIT_FAILURE, "ended"};
         offp_sleep(100e-6 + waited / 8);

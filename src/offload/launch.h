@@ -7,8 +7,10 @@
 #include <sys/types.h>
 
 typedef struct {
-    pid_t process;
-    int socket; /* its standard input and output */
+    pid_t process; /* 0: it belongs to the MPI job */
+    int socket; /* its standard input and output; in a job, a pipe that ends with it, or -1 */
+    int own_life; /* in a job, a pipe that ends with this process, or -1 */
+    double patience; /* seconds after which a wait is suspect */
     offp_channel *channel;
     offp_greeting greeting;
     char *arena; /* where the host sees the device's arena; NULL if it does not */
@@ -21,6 +23,8 @@ typedef struct {
     int status;     /* for the program to exit with; never 0 */
     char words[96]; /* "was killed by SIGSEGV" */
 } offp_ending;
+
+offp_ending offp_ending_of(int signal_number, int exit_status);
 
 /* Gives the process a moment to end, and kills it if it does not. */
 offp_ending offp_service_reap(const offp_service *service);

@@ -1,11 +1,14 @@
 /* Of the threads that wait for answers, one receives for all. */
 #include "offload/link.h"
 
+#include "base/clock.h"
+#include "base/error.h"
 #include "base/thread.h"
 #include "channel/architecture.h"
 #include "offload/fail.h"
 
 #include <errno.h>
+#include <math.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -27,10 +30,9 @@ static pthread_cond_t answered = PTHREAD_COND_INITIALIZER;
 static offp_call *calls;
 static bool has_receiver;
 
-static _Noreturn void end_with_service(void)
+static _Noreturn void end_with_service(offp_ending ending)
 {
     char during[2048] = "";
-    offp_ending ending = offp_service_reap(&service);
     pthread_mutex_lock(&lock);
     for (const offp_call *call = calls; call; call = call->next) {
         size_t used = strlen(during);
@@ -49,7 +51,7 @@ static void take(void *data, size_t bytes)
     if (in.has_ended && errno == EFAULT)
         OFFP_FATAL("data from the device is meant for memory that the program cannot write to");
     if (in.has_ended)
-        end_with_service();
+        end_with_service(offp_service_reap(&service));
     OFFP_FATAL("an answer of the offload service is shorter than it should be");
 }
 
@@ -78,14 +80,16 @@ static offp_call *receive(void)
     enum { LONGEST_FAILURE = 1 << 16 };
     offp_wire_head head;
     if (!offp_wire_begin(&in, &head))
-        end_with_service();
+        end_with_service(offp_service_reap(&service));
+    if (head.kind == OFFP_ANSWER_DYING)
+        end_with_service(offp_ending_of(head.number < 256 ? (int)head.number : 0, (int)head.number - 256));
     if (head.kind == OFFP_ANSWER_OUTPUT) {
         print_output();
         return NULL;
     }
     offp_call *call = call_of(head.number);
     if (call && head.kind == OFFP_ANSWER_DONE) {
-        take(&call->nanoseconds, sizeof call->nanoseconds);
+        take(&call->times, sizeof call->times);
         for (size_t i = 0; i < call->read_count; i++)
             take(call->reads[i].host, call->reads[i].bytes);
     } else if (call && head.kind == OFFP_ANSWER_FAILED && in.left < LONGEST_FAILURE) {
@@ -133,11 +137,36 @@ void offp_link_await(offp_call *call)
 /* A pipeline's first command, or ssh, may learn that the service has gone only by writing. */
 static void keep_alive(void)
 {
-    if (service.arena || pthread_mutex_trylock(&sending) != 0)
+    if (service.arena || service.process == 0 || pthread_mutex_trylock(&sending) != 0)
         return;
     send(service.socket, &(offp_wire_head){.kind = OFFP_ORDER_NOTHING}, sizeof(offp_wire_head),
          MSG_DONTWAIT | MSG_NOSIGNAL);
     pthread_mutex_unlock(&sending);
+}
+
+/* A further region cannot even begin, and these may be waiting for it. */
+static void warn_if_helpers_are_stuck(void)
+{
+    enum { HELPERS = 8 };
+    static uint32_t newest;
+    static double since;
+    const char *chosen = getenv("LIBOMP_NUM_HIDDEN_HELPER_THREADS");
+    long helpers = chosen ? strtol(chosen, NULL, 10) : HELPERS, waiting = 0;
+    uint32_t number = 0;
+    pthread_mutex_lock(&lock);
+    for (const offp_call *call = calls; call; call = call->next) {
+        waiting += call->is_nowait;
+        number = call->is_nowait && !number ? call->number : number;
+    }
+    pthread_mutex_unlock(&lock);
+    if (number != newest || waiting < helpers || helpers < 1) {
+        newest = number;
+        since = offp_now();
+    } else if (offp_now() - since > service.patience) {
+        offp_warn("for %g s, %ld regions with nowait have held all of libomp's helper threads; if they "
+                  "wait for a later one, raise LIBOMP_NUM_HIDDEN_HELPER_THREADS", service.patience, waiting);
+        since = INFINITY;
+    }
 }
 
 /* The service's last words are printed before the channel's end is met. */
@@ -145,7 +174,7 @@ static void watch(void *unused)
 {
     (void)unused;
     while (poll(&(struct pollfd){service.socket, POLLRDHUP, 0}, 1, LOOK_EVERY_MS) <= 0)
-        keep_alive();
+        keep_alive(), warn_if_helpers_are_stuck();
     if (is_closed)
         return;
     service.channel->table->cut(service.channel);
@@ -157,7 +186,7 @@ static void watch(void *unused)
 static void disown(void)
 {
     if (!is_forked)
-        close(service.socket);
+        close(service.socket), close(service.own_life);
     is_forked = true;
 }
 
@@ -165,8 +194,6 @@ const offp_service *offp_link_open(void)
 {
     if (is_forked)
         OFFP_FATAL("a child of fork cannot offload, since the device is its parent's");
-    if (is_closed)
-        OFFP_FATAL("cannot offload any more, since the program is exiting");
     if (service.channel)
         return &service;
     pthread_t watcher;
@@ -188,6 +215,11 @@ const char *offp_link_name(void)
     return name;
 }
 
+bool offp_link_needs_mpi(void)
+{
+    return service.channel && service.process == 0 && !service.arena;
+}
+
 bool offp_link_is_idle(void)
 {
     if (is_forked || is_closed || !service.channel || pthread_mutex_lock(&lock) != 0)
@@ -206,6 +238,9 @@ void offp_link_close(void)
 offp_wire_out *offp_link_begin(offp_call *call, offp_wire_kind kind, uint64_t bytes)
 {
     static uint32_t begun;
+    if (is_closed)
+        OFFP_FATAL("%s comes too late: the service has ended with %s", call->what,
+                   offp_link_needs_mpi() ? "MPI_Finalize, since it is reached through MPI" : "the program's exit");
     call->number = ++begun;
     call->is_done = false;
     pthread_mutex_lock(&lock);

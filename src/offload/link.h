@@ -12,14 +12,15 @@ typedef struct {
     uint64_t value;
 } offp_piece;
 
-/* The caller sets the first three. */
+/* The caller sets the first four. */
 typedef struct offp_call {
     const char *what; /* completes "during " */
     const offp_piece *reads;
     size_t read_count;
+    bool is_nowait;
     uint32_t number;
     bool is_done;
-    uint64_t nanoseconds;
+    offp_wire_times times;
     char *failure; /* the service's words, or NULL */
     struct offp_call *next;
 } offp_call;
@@ -28,6 +29,9 @@ typedef struct offp_call {
 const offp_service *offp_link_open(void);
 const char *offp_link_name(void);
 void offp_link_close(void);
+
+/* Whether orders go through MPI, and so cannot outlast it. */
+bool offp_link_needs_mpi(void);
 
 /* Whether the service has been started by this process, and no order is under way. */
 bool offp_link_is_idle(void);

@@ -2,6 +2,7 @@
  * order does not matter: storage, then counts, then copies, then pointers. */
 #include "offload/construct.h"
 
+#include "channel/job.h"
 #include "offload/fail.h"
 
 #include <string.h>
@@ -22,7 +23,9 @@ uint64_t offp_translate(const char *base, const char *begin, size_t bytes)
     const offp_mapping *mapping = offp_table_find(begin, bytes);
     if (!mapping && begin && bytes == 0)
         mapping = offp_table_find(begin - 1, 0);
-    return mapping ? offp_mapping_translate(mapping, base) : (uintptr_t)base;
+    if (mapping)
+        return offp_mapping_translate(mapping, base);
+    return &OFFP_JOB_HOOKS ? OFFP_JOB_HOOKS.translate((uintptr_t)base) : (uintptr_t)base;
 }
 
 uint64_t offp_clause_device_base(const offp_clause *clause)
@@ -35,15 +38,10 @@ uint64_t offp_clause_device_base(const offp_clause *clause)
 uint64_t offp_clause_allocate(const offp_construct *self, const offp_clause *clause,
                               offp_block *block)
 {
-    enum { LINE = 64, PAGE = 4096 };
-    size_t alignment = LINE;
-    while (alignment < clause->bytes && alignment < PAGE)
-        alignment *= 2;
-    size_t padding = (uintptr_t)clause->begin % alignment;
-    *block = offp_arena_take(padding + clause->bytes);
-    if (!block->address)
+    uint64_t device = offp_arena_take_like(clause->begin, clause->bytes, block);
+    if (!device)
         offp_clause_fail(self, clause, "does not fit into the device's memory");
-    return block->address + padding;
+    return device;
 }
 
 static void check_presence(const offp_construct *self, const offp_clause *clause)
@@ -111,6 +109,9 @@ void offp_construct_enter(offp_construct *self)
             clause->mapping = offp_table_find(clause->begin, 0);
         if ((clause->is_absent = !clause->mapping))
             continue;
+        /* A window's memory stays while nothing maps it, and is copied as if it did not. */
+        if (clause->mapping->origin == OFFP_MAPPED && clause->mapping->references + clause->mapping->holds == 0)
+            clause->mapping->born = self->stamp;
         count(self, clause, 1);
         if (clause->type & OFFP_MAP_TO &&
             (clause->type & OFFP_MAP_ALWAYS || clause->mapping->born == self->stamp))
@@ -167,6 +168,6 @@ void offp_construct_exit(offp_construct *self)
             copy_back(self, clause);
     offp_batch_run(&self->batch);
     for (size_t i = 0; i < dying.count; i++)
-        offp_table_remove(dying.items[i]);
+        offp_table_release(dying.items[i]);
     free(dying.items);
 }

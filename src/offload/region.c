@@ -115,7 +115,7 @@ void offp_construct_run(offp_construct *self, const void *region_key)
 
     offp_device_unlock();
     offp_batch_await(&self->batch);
-    offp_device_lock();
+    offp_device_lock_quietly();
 
     offp_construct_exit(self);
     OFFP_EACH_CLAUSE (clause, self)

@@ -39,6 +39,40 @@ void offp_table_remove(offp_mapping *mapping)
     free(mapping);
 }
 
+void offp_table_release(offp_mapping *mapping)
+{
+    if (mapping->pins == 0) {
+        offp_table_remove(mapping);
+        return;
+    }
+    free(mapping->attached);
+    mapping->attached = NULL;
+    mapping->is_dying = false;
+}
+
+/* twalk passes no argument. */
+static struct {
+    offp_wire_span wanted;
+    offp_mapping *found;
+} search;
+
+static void look_at(const void *node, VISIT visit, int depth)
+{
+    (void)visit, (void)depth;
+    offp_mapping *mapping = *(offp_mapping *const *)node;
+    uint64_t offset = search.wanted.address - mapping->device, bytes = (uint64_t)(mapping->end - mapping->begin);
+    if (offset < bytes && search.wanted.bytes <= bytes - offset)
+        search.found = mapping;
+}
+
+offp_mapping *offp_table_find_on_device(uint64_t device, size_t bytes)
+{
+    search.wanted = (offp_wire_span){device, bytes};
+    search.found = NULL;
+    twalk(root, look_at);
+    return search.found;
+}
+
 void offp_mapping_attach(offp_mapping *mapping, const char *pointer, uint64_t value,
                          offp_batch *batch)
 {

@@ -13,6 +13,7 @@ typedef struct {
     offp_origin origin; /* only what is mapped counts references, and has a block */
     offp_block block;
     int64_t references, holds;
+    int64_t pins; /* windows over it */
     uint64_t born, touched; /* the stamps of the first and the latest construct */
     uint64_t *attached;     /* a bit for each byte that is part of an attached pointer; or NULL */
     bool is_dying;
@@ -24,6 +25,12 @@ offp_mapping *offp_table_find(const void *begin, size_t bytes);
 /* None may overlap it. */
 offp_mapping *offp_table_add(offp_mapping mapping);
 void offp_table_remove(offp_mapping *mapping);
+
+/* Removes it unless it is pinned. */
+void offp_table_release(offp_mapping *mapping);
+
+/* One whose copy holds those bytes. It looks at all. */
+offp_mapping *offp_table_find_on_device(uint64_t device, size_t bytes);
 
 static inline bool offp_mapping_holds(const offp_mapping *mapping, const char *begin, size_t bytes)
 {

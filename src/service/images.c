@@ -55,6 +55,16 @@ static void start_cxx_streams(void *library)
         construct(object);
 }
 
+static void warn_of_mpi(void *library)
+{
+    static bool has_warned;
+    if (offp_service_job || has_warned || !dlsym(library, "PMPI_Init"))
+        return;
+    dprintf(STDERR_FILENO, "offpath: warning: target regions may call MPI only under offpath run -n N "
+                           "--offload ARCH, with Offpath installed for the device\n");
+    has_warned = true;
+}
+
 void offp_image_load(const offp_order *order)
 {
     OFFP_ARRAY(void *) found = {0};
@@ -70,9 +80,10 @@ void offp_image_load(const offp_order *order)
         offp_answer_failed(order->head.number, why);
         free(loaded);
     } else {
+        warn_of_mpi(loaded->library);
         offp_openmp_adopt();
         start_cxx_streams(loaded->library);
-        offp_answer_done(order->head.number, 0,
+        offp_answer_done(order->head.number, (offp_wire_times){0},
                          &(offp_wire_span){(uintptr_t)found.items, found.count * sizeof(void *)},
                          1);
     }
@@ -90,5 +101,5 @@ void offp_image_unload(const offp_order *order)
         close(loaded->descriptor);
     free(loaded);
     fflush(stdout);
-    offp_answer_done(order->head.number, 0, NULL, 0);
+    offp_answer_done(order->head.number, (offp_wire_times){0}, NULL, 0);
 }

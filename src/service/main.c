@@ -1,4 +1,3 @@
-#include "base/clock.h"
 #include "channel/architecture.h"
 #include "service/service.h"
 
@@ -7,7 +6,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,16 +64,16 @@ static offp_wire_span map_own_arena(void)
 }
 
 /* The host's file holds the channel, and behind that the arena. */
-static offp_channel *map_shared(offp_wire_span *arena)
+static offp_channel *map_shared(int descriptor, offp_wire_span *arena)
 {
     struct stat file;
-    char *memory = fstat(SHARED_DESCRIPTOR, &file) != 0
+    char *memory = fstat(descriptor, &file) != 0
                        ? MAP_FAILED
                        : mmap(NULL, (size_t)file.st_size, PROT_READ | PROT_WRITE, MAP_SHARED,
-                              SHARED_DESCRIPTOR, 0);
+                              descriptor, 0);
     if (memory == MAP_FAILED)
         offp_service_fail("cannot map the host's shared memory: %s", strerror(errno));
-    close(SHARED_DESCRIPTOR);
+    close(descriptor);
     *arena = (offp_wire_span){(uintptr_t)memory + OFFP_SHARED_CHANNEL_BYTES,
                               (uint64_t)file.st_size - OFFP_SHARED_CHANNEL_BYTES};
     return offp_shared_channel(memory, false);
@@ -89,9 +87,9 @@ static void pin(const offp_welcome *welcome)
         offp_service_fail("it may run on none of the cores in OFFPATH_SERVICE_CORES");
 }
 
-static void shake_hands(offp_channel *stream, offp_wire_span arena)
+static void shake_hands(offp_channel *stream, offp_wire_span arena, bool shares_memory)
 {
-    offp_greeting greeting = {OFFP_WIRE_VERSION, OFFP_OWN_MACHINE, .arena = arena};
+    offp_greeting greeting = {OFFP_WIRE_VERSION, OFFP_OWN_MACHINE, arena, .shares_memory = shares_memory};
     offp_welcome welcome;
     gethostname(greeting.host_name, sizeof greeting.host_name - 1);
     if (!stream->table->send(stream, OFFP_GREETING_MARK, strlen(OFFP_GREETING_MARK)) ||
@@ -101,48 +99,37 @@ static void shake_hands(offp_channel *stream, offp_wire_span arena)
     pin(&welcome);
 }
 
-/* What a region printed last is often the clue, so that gets a moment to reach the host. */
-static void on_crash(int number)
+void offp_service_open(offp_channel *first, int shared_file)
 {
-    offp_sleep(0.05);
-    raise(number);
-}
-
-static void handle_crashes(void)
-{
-    static const int numbers[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
-    struct sigaction action = {.sa_handler = on_crash, .sa_flags = (int)SA_RESETHAND};
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
-        sigaction(numbers[i], &action, NULL);
+    offp_wire_span arena = shared_file < 0 ? map_own_arena() : (offp_wire_span){0};
+    offp_channel *channel = shared_file < 0 ? first : map_shared(shared_file, &arena);
+    if (!first || !channel)
+        offp_service_fail("out of memory");
+    madvise(offp_service_pointer(arena.address), arena.bytes, MADV_DONTDUMP);
+    shake_hands(first, arena, shared_file >= 0);
+    offp_answers_open(channel);
+    offp_workers_start(channel, arena);
 }
 
 int main(int argc, char **argv)
 {
-    bool is_shared = argc == 2 && strcmp(argv[1], "--shared") == 0;
+    const char *option = argc == 2 ? argv[1] : "";
+    /* By default an idle team spins for 200 ms, on cores that the host or another team needs. */
+    if (!getenv("OMP_WAIT_POLICY"))
+        setenv("KMP_BLOCKTIME", "1", false);
+    if (strcmp(option, "--job") == 0)
+        offp_service_join_job();
+    bool is_shared = strcmp(option, "--shared") == 0;
     if ((argc > 1 && !is_shared) || isatty(STDIN_FILENO)) {
         fputs(usage, stderr);
-        return argc == 2 && strcmp(argv[1], "--help") == 0 ? 0 : 2;
+        return strcmp(option, "--help") == 0 ? 0 : 2;
     }
     /* Regions get neither of the two. */
     int input = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, SHARED_DESCRIPTOR + 1);
     int output = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, SHARED_DESCRIPTOR + 1);
     if (input < 0 || output < 0 || !freopen("/dev/null", "r", stdin))
         offp_service_fail("cannot take over its input and output: %s", strerror(errno));
-
-    offp_wire_span arena = is_shared ? (offp_wire_span){0} : map_own_arena();
-    offp_channel *stream = offp_stream_channel(input, output);
-    offp_channel *channel = is_shared ? map_shared(&arena) : stream;
-    if (!stream || !channel)
-        offp_service_fail("out of memory");
-    madvise(offp_service_pointer(arena.address), arena.bytes, MADV_DONTDUMP);
-    shake_hands(stream, arena);
-
-    /* By default an idle team spins for 200 ms, on cores that the host or another team needs. */
-    if (!getenv("OMP_WAIT_POLICY"))
-        setenv("KMP_BLOCKTIME", "1", false);
-    handle_crashes();
-    offp_answers_open(channel);
-    offp_workers_start(channel, arena);
+    offp_service_open(offp_stream_channel(input, output), is_shared ? SHARED_DESCRIPTOR : -1);
 
     /* Whatever the regions are doing, the service ends when its host has. */
     while (poll(&(struct pollfd){input, POLLRDHUP, 0}, 1, -1) < 0 && errno == EINTR)

@@ -3,6 +3,7 @@
 #ifndef OFFP_SERVICE_SERVICE_H
 #define OFFP_SERVICE_SERVICE_H
 
+#include "channel/job.h"
 #include "service/order.h"
 
 static inline void *offp_service_pointer(uint64_t address)
@@ -14,14 +15,21 @@ static inline void *offp_service_pointer(uint64_t address)
 _Noreturn void offp_service_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void offp_service_start_thread(void *(*body)(void *));
 
+/* Greets the host over `first`, and starts to take orders: over `shared_file` unless that is -1. */
+void offp_service_open(offp_channel *first, int shared_file);
+
+/* job.c. The first is NULL outside an MPI job. */
+extern const offp_job_hooks *offp_service_job;
+_Noreturn void offp_service_join_job(void);
+
 /* workers.c: takes orders, on as many threads as there are regions under way. */
 void offp_workers_start(offp_channel *channel, offp_wire_span arena);
 
-/* answers.c. From the first on, standard output goes to the host. */
+/* answers.c. From the first on, standard output goes to the host, which also hears of a crash. */
 void offp_answers_open(offp_channel *channel);
 
 /* Each comes behind all output so far. */
-void offp_answer_done(uint32_t number, uint64_t nanoseconds, const offp_wire_span spans[],
+void offp_answer_done(uint32_t number, offp_wire_times times, const offp_wire_span spans[],
                       size_t count);
 void offp_answer_failed(uint32_t number, const char *why);
 

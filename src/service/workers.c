@@ -58,7 +58,7 @@ static void prepare_call(worker *self)
         offp_service_fail("libffi cannot call a region with %zu arguments", count);
 }
 
-static uint64_t run_region(worker *self)
+static offp_wire_times run_region(worker *self)
 {
     const offp_wire_batch *batch = &self->order.batch;
     void (*region)(void);
@@ -66,30 +66,34 @@ static uint64_t run_region(worker *self)
     prepare_call(self);
     offp_openmp_controls controls = offp_openmp_save();
     double began = batch->is_timed ? offp_now() : 0;
+    bool has_calls = batch->is_timed && offp_service_job;
+    uint64_t ticks = has_calls ? offp_service_job->ticks_communicating() : 0;
     ffi_call(&self->call, region, NULL, self->values.items);
     double seconds = batch->is_timed ? offp_now() - began : 0;
+    ticks = has_calls ? offp_service_job->ticks_communicating() - ticks : 0;
+    double communicating = (int64_t)ticks > 0 ? (double)ticks * offp_service_job->seconds_a_tick() : 0;
     offp_openmp_restore(&controls);
     fflush(stdout);
-    return (uint64_t)(seconds * 1e9);
+    return (offp_wire_times){(uint64_t)(seconds * 1e9), (uint64_t)(communicating * 1e9)};
 }
 
 /* Returns whether this thread is still the receiver. */
 static bool carry_out_batch(worker *self)
 {
     const offp_order *order = &self->order;
-    uint64_t nanoseconds = 0;
+    offp_wire_times times = {0};
     bool receives = true;
     if (order->batch.region) {
         if (deputies == 0)
             add_deputy();
         has_receiver = false;
         in.channel->table->step_aside(in.channel);
-        nanoseconds = run_region(self);
+        times = run_region(self);
         /* Before the answer, since the host knocks only while it waits for one. */
         if (!(receives = take_over()))
             deputies++;
     }
-    offp_answer_done(order->head.number, nanoseconds, order->reads.items, order->reads.count);
+    offp_answer_done(order->head.number, times, order->reads.items, order->reads.count);
     return receives;
 }
 
@@ -99,7 +103,7 @@ static void discard(const offp_order *order)
     uint64_t offset = span.address - own_arena.address;
     if (offset <= own_arena.bytes && span.bytes <= own_arena.bytes - offset)
         madvise(offp_service_pointer(span.address), span.bytes, MADV_DONTNEED);
-    offp_answer_done(order->head.number, 0, NULL, 0);
+    offp_answer_done(order->head.number, (offp_wire_times){0}, NULL, 0);
 }
 
 static bool take_order(worker *self)

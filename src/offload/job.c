@@ -1,0 +1,73 @@
+/* What MPI inside regions needs of the runtime. */
+#include "channel/job.h"
+
+#include "offload/device.h"
+#include "offload/images.h"
+#include "offload/table.h"
+
+static offp_mapping *add_pinned(char *base, size_t bytes, uint64_t device)
+{
+    offp_mapping fresh = {base, base + bytes, .device = device};
+    if (!device && !(fresh.device = offp_arena_take_like(base, bytes, &fresh.block)))
+        return NULL;
+    offp_mapping *mapping = offp_table_add(fresh);
+    offp_batch batch = {.call.what = "the making of a window"};
+    if (!device)
+        offp_mapping_copy(mapping, base, bytes, true, &batch);
+    offp_batch_run(&batch);
+    offp_batch_free(&batch);
+    return mapping;
+}
+
+static uint64_t pin(void *base, size_t bytes, uint64_t device)
+{
+    offp_device_lock();
+    offp_mapping *mapping = offp_table_find(base, bytes);
+    mapping = !mapping ? add_pinned(base, bytes, device) : device ? NULL : mapping;
+    device = offp_mapping_holds(mapping, base, bytes) ? offp_mapping_translate(mapping, base) : 0;
+    if (device)
+        mapping->pins++;
+    offp_device_unlock();
+    return device;
+}
+
+/* Memory that MPI has allocated goes with its window, mapped or not. */
+static void unpin(void *base)
+{
+    offp_device_lock_quietly();
+    offp_mapping *mapping = offp_table_find(base, 0);
+    if (mapping && --mapping->pins == 0 && mapping->origin == OFFP_MAPPED &&
+        (mapping->references + mapping->holds == 0 || !mapping->block.address))
+        offp_table_remove(mapping);
+    offp_device_unlock();
+}
+
+static void *host_address_of(uint64_t device, size_t bytes)
+{
+    offp_device_lock_quietly();
+    const offp_mapping *mapping = offp_table_find_on_device(device, bytes);
+    char *host = mapping ? mapping->begin + (device - mapping->device) : NULL;
+    offp_device_unlock();
+    return host;
+}
+
+static uint64_t device_function_of(uint64_t function)
+{
+    uint64_t address = 0;
+    offp_batch batch = {.call.what = "the making of an MPI operation"};
+    offp_device_lock_quietly();
+    const offp_region *found = offp_images_find_function(function);
+    if (found && found->address)
+        offp_batch_read(&batch, (offp_piece){found->address, (char *)&address, .bytes = sizeof address});
+    offp_batch_run(&batch);
+    offp_device_unlock();
+    offp_batch_free(&batch);
+    return address;
+}
+
+__attribute__((constructor)) static void offer(void)
+{
+    static const offp_runtime_hooks hooks = {pin, unpin, host_address_of, device_function_of, offp_device_before_finalize};
+    if (&OFFP_JOB_HOOKS)
+        OFFP_JOB_HOOKS.offer(&hooks);
+}

@@ -1,0 +1,266 @@
+/* The start and the end of a job with two sides. */
+#include "base/clock.h"
+#include "base/launched.h"
+#include "base/thread.h"
+#include "intercept/process.h"
+#include "sides/objects.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+offp_side_state offp_side;
+offp_mpi_table offp_mpi_inside;
+
+static offp_mpi_table below, next;
+static pthread_t reader;
+static pid_t starter;
+
+/* The program has offloaded before its MPI_Init, or has none. */
+static atomic_bool has_started_early;
+
+void offp_sides_abort(const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    fflush(stdout);
+    dprintf(STDERR_FILENO, "offpath: rank %d%s: %s\n", offp_side.rank, offp_side.is_device ? "'s device" : "", text);
+    offp_job_aborts(EXIT_FAILURE);
+    offp_sleep(0.1); /* MPICH's launcher drops what it has not read by then */
+    if (offp_side.is_running)
+        offp_mpi_real.Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+    _exit(EXIT_FAILURE);
+}
+
+bool offp_has_two_sides(void)
+{
+    return offp_side.is_device || starter != 0 || getenv(OFFP_JOB_VARIABLE);
+}
+
+bool offp_is_service(void)
+{
+return offp_side.is_device;
+}
+
+static void split_world(void)
+{
+    const offp_mpi_table *mpi = &offp_mpi_real;
+    int all;
+    mpi->Comm_size(MPI_COMM_WORLD, &all);
+    mpi->Comm_split(MPI_COMM_WORLD, offp_side.is_device, 0, &offp_mpi_world);
+    mpi->Comm_rank(offp_mpi_world, &offp_side.rank);
+    mpi->Comm_size(offp_mpi_world, &offp_side.size);
+    if (2 * offp_side.size != all)
+        offp_sides_abort("of the job's %d processes, %d are %s; each host needs one service", all,
+                         offp_side.size, offp_side.is_device ? "services" : "hosts");
+    mpi->Comm_set_name(offp_mpi_world, "MPI_COMM_WORLD");
+    mpi->Comm_split(MPI_COMM_WORLD, 0, offp_side.is_device, &offp_side.post);
+    mpi->Comm_dup(offp_side.post, &offp_side.bridges);
+    mpi->Comm_dup(offp_mpi_world, &offp_side.groups);
+    /* Of this one, since MPICH 4.0 crashes in MPI_Comm_create_group unless that has been asked. */
+    mpi->Comm_group(offp_side.groups, &offp_side.group);
+#ifdef OPEN_MPI
+    offp_hide_other_side_in(MPI_INFO_ENV);
+#endif
+}
+
+static void read_letters(void *unused)
+{
+    (void)unused;
+    offp_post_serve();
+}
+
+/* As the oldest attribute of MPI_COMM_SELF, it comes behind all that the program does in MPI_Finalize. */
+static int part(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void)comm, (void)key, (void)value, (void)state;
+    if (!offp_side.is_device) {
+        offp_objects_settle_last();
+        if (offp_side.runtime)
+            offp_side.runtime->before_finalize();
+        offp_post_send(offp_across(offp_side.rank), OFFP_LETTER_END, &(offp_writer){0});
+        offp_post_send(offp_side.rank, OFFP_LETTER_END, &(offp_writer){0});
+        pthread_join(reader, NULL);
+    }
+    offp_mpi_channel_close();
+    offp_mpi_real.Comm_free(&offp_mpi_world);
+    offp_side.is_running = false;
+    return MPI_SUCCESS;
+}
+
+static int init_thread(int *argc, char ***argv, int required, int *provided)
+{
+    (void)required;
+    int result = below.Init_thread(argc, argv, MPI_THREAD_MULTIPLE, provided), key;
+    if (result != MPI_SUCCESS)
+        return result;
+    starter = getpid();
+    unsetenv(OFFP_JOB_VARIABLE);
+    offp_side.is_running = true;
+    if (*provided != MPI_THREAD_MULTIPLE)
+        offp_sides_abort("offpath run --offload needs an MPI with MPI_THREAD_MULTIPLE");
+    split_world();
+    offp_handles_open();
+    offp_mpi_real.Comm_create_keyval(MPI_COMM_NULL_COPY_FN, part, &key, NULL);
+    offp_mpi_real.Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    offp_mpi_real.Comm_free_keyval(&key);
+    if (!offp_side.is_device && offp_thread_start("offpath-post", read_letters, NULL, &reader) != OFFP_OK)
+        offp_sides_abort("%s", offp_last_error());
+    return MPI_SUCCESS;
+}
+
+static int init(int *argc, char ***argv)
+{
+    return init_thread(argc, argv, MPI_THREAD_MULTIPLE, &(int){0});
+}
+
+void offp_link_two_worlds(offp_mpi_table *chain)
+{
+    below = *chain;
+    chain->Init = init;
+    chain->Init_thread = init_thread;
+}
+
+static int programs_init_thread(int *argc, char ***argv, int required, int *provided)
+{
+    OFFP_CROSSING("MPI_Init", 0, next);
+    (void)onward;
+    *provided = MPI_THREAD_MULTIPLE;
+    return atomic_exchange(&has_started_early, false) ? MPI_SUCCESS : next.Init_thread(argc, argv, required, provided);
+}
+
+static int programs_init(int *argc, char ***argv)
+{
+    return programs_init_thread(argc, argv, MPI_THREAD_MULTIPLE, &(int){0});
+}
+
+static int is_initialized(int *flag)
+{
+    int result = next.Initialized(flag);
+    *flag = *flag && !has_started_early;
+    return result;
+}
+
+static int finalize(void)
+{
+    OFFP_CROSSING("MPI_Finalize", 0, next);
+    if (!offp_side.is_device && !call.is_nested)
+        offp_ask_for_tally();
+    return onward->Finalize();
+}
+
+/* Whatever the communicator, no host or service may be left. */
+static int abort_job(MPI_Comm comm, int code)
+{
+    (void)comm;
+    OFFP_CROSSING("MPI_Abort", 0, next);
+    fflush(stdout);
+    return onward->Abort(MPI_COMM_WORLD, code);
+}
+
+void offp_link_sides(offp_mpi_table *chain)
+{
+    offp_mpi_inside = *chain;
+    offp_link_crossing_calls(chain);
+    offp_link_shared_objects(chain);
+    offp_link_shared_comms(chain);
+    offp_link_shared_windows(chain);
+    offp_link_world_queries(chain);
+    next = *chain;
+    chain->Init = programs_init;
+    chain->Init_thread = programs_init_thread;
+    chain->Initialized = is_initialized;
+    chain->Finalize = finalize;
+    chain->Abort = abort_job;
+}
+
+static void start_early(void)
+{
+    MPI_Init(NULL, NULL);
+    has_started_early = true;
+}
+
+/* The services wait in MPI_Init, and then for MPI_Finalize, whether the program calls these or not.
+ * A process that has had children may be a script, one of which has. */
+__attribute__((destructor)) static void release_service(void)
+{
+    struct rusage children = {0};
+    const char *run = getenv(OFFP_RUN_VARIABLE);
+    getrusage(RUSAGE_CHILDREN, &children);
+    if (getenv(OFFP_JOB_VARIABLE) && run && strtol(run, NULL, 10) == getpid() && children.ru_minflt == 0)
+        start_early();
+    if (has_started_early && starter == getpid())
+        MPI_Finalize();
+}
+
+static bool is_running(void)
+{
+return offp_side.is_running;
+}
+
+static void offer(const offp_runtime_hooks *runtime)
+{
+    offp_side.runtime = runtime;
+}
+
+static offp_channel *join(void)
+{
+    if (getenv(OFFP_JOB_VARIABLE))
+        start_early();
+    return offp_side.is_running && starter == getpid() ? offp_mpi_channel() : NULL;
+}
+
+static void settle(void)
+{
+    if (offp_side.is_running && starter == getpid())
+        offp_objects_settle();
+}
+
+static uint64_t translate(uint64_t pointer)
+{
+    for (offp_kind kind = 0; offp_side.is_running && kind < OFFP_KINDS; kind++) {
+        const offp_shared *record = offp_kinds[kind].bytes == sizeof pointer ? offp_shared_find(kind, pointer) : NULL;
+        if (record && record->is_predefined)
+            return record->partners_name;
+    }
+    return pointer;
+}
+
+static void write_no_report(void)
+{
+    OFFP_TIMING.on = false;
+}
+
+static offp_channel *start_service(void)
+{
+    offp_side.is_device = true;
+    MPI_Init(NULL, NULL);
+    atexit(write_no_report);
+    return offp_mpi_channel();
+}
+
+static void serve(void)
+{
+    offp_post_serve();
+    MPI_Finalize();
+}
+
+static uint64_t ticks_communicating(void)
+{
+    const offp_ledger *ledger = offp_meter_ledger;
+    if (!OFFP_TIMING.on)
+        return 0;
+    return offp_stopwatch_read(&ledger->communicating, offp_meter_now());
+}
+
+static double tick(void)
+{
+    return OFFP_TIMING.on ? offp_ticker_period(&offp_meter_ledger->ticker) : 0;
+}
+
+const offp_job_hooks OFFP_JOB_HOOKS = {is_running, offer, join, settle, translate, start_service, serve, ticks_communicating, tick};
