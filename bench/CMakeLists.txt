@@ -27,3 +27,5 @@ add_executable(bench-device-pingpong device_pingpong.c measure.c ${bounce_source
 target_link_libraries(bench-device-pingpong PRIVATE launcher offpath)
 add_executable(bench-device-heat device_heat.c measure.c)
 target_link_libraries(bench-device-heat PRIVATE heat-solver)
+
+offpath_offloaded(bench-sides SOURCES ${CMAKE_CURRENT_SOURCE_DIR}/sides.c)

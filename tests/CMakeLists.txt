@@ -19,6 +19,8 @@ endfunction()
 add_library(yielding OBJECT yielding.c)
 target_link_libraries(yielding PUBLIC ${CMAKE_DL_LIBS})
 
+add_library(yielding-module MODULE $<TARGET_OBJECTS:yielding>)
+
 add_library(harness STATIC harness.c model.c saver.c scratch.c stream.c twin.c)
 target_include_directories(harness PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(harness PUBLIC launcher PkgConfig::cmocka MPI::MPI_C m)
@@ -104,7 +106,7 @@ target_link_libraries(offloaded PRIVATE offpath)
 list(APPEND test_environment PYTHONDONTWRITEBYTECODE=1 TEST_BUILD=${PROJECT_BINARY_DIR}
      TEST_LAUNCHER=${MPIEXEC_EXECUTABLE} TEST_SANITIZE=${OFFPATH_SANITIZE})
 add_subdirectory(planted)
-foreach(name cc ckpt_command crashes devices heat killed offload project report run ${fabric_scripts})
+foreach(name cc ckpt_command crashes devices heat killed offload project report run sides ${fabric_scripts})
   offpath_test(${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py -v)
 endforeach()
 

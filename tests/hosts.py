@@ -72,19 +72,24 @@ class Cluster:
     def cut_off(self, number):
         self.on_hub(f"ip link set to{number} down")
 
-    def command(self, transport, *program):
-        """Two ranks on each host."""
+    def launcher(self):
+        """The words that put a command on the network, and those of a launcher that works there."""
         if IS_MPICH:
             how = ["-launcher", "rsh", "-launcher-exec", self.agent, "-iface", "br0"]
-            how += ["-disable-auto-cleanup", "-hosts"]
+            how += ["-disable-auto-cleanup"]
         else:
             how = ["--mca", "plm_rsh_agent", self.agent, "--mca", "plm_rsh_no_tree_spawn", "1"]
-            how += ["--mca", "routed", "direct", "--mca", "rtc", "^hwloc", "--host"]
+            how += ["--mca", "routed", "direct", "--mca", "rtc", "^hwloc"]
         outside = [
             "OMPI_MCA_btl=self,vader,tcp",
             *(f"OMPI_MCA_{part}_tcp_if_include={NETWORK}.0/24" for part in ("btl", "oob")),
         ]
-        inside = [f"OFFPATH_TRANSPORT={transport}", "FI_SOCKETS_IFACE=eth0", "UCX_TLS=self,tcp"]
-        launch = [LAUNCHER, *how, ",".join(f"{name}:2" for name in HOSTS), "-n", 4]
         on_hub = ["nsenter", f"--target={self.hub.pid}", "--net", "env", "-u", "HYDRA_IFACE"]
-        return [*on_hub, *outside, *launch, "env", *inside, *program]
+        return [*on_hub, *outside], [LAUNCHER, *how]
+
+    def command(self, transport, *program):
+        """Two ranks on each host."""
+        prefix, launcher = self.launcher()
+        places = ["-hosts" if IS_MPICH else "--host", ",".join(f"{name}:2" for name in HOSTS)]
+        inside = [f"OFFPATH_TRANSPORT={transport}", "FI_SOCKETS_IFACE=eth0", "UCX_TLS=self,tcp"]
+        return [*prefix, *launcher, *places, "-n", 4, "env", *inside, *program]

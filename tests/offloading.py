@@ -5,6 +5,7 @@ import platform
 import shutil
 import subprocess
 import unittest
+from pathlib import Path
 
 from support import BUILD, SANITIZED, SOURCE, Case, run
 
@@ -25,6 +26,13 @@ ON_ARM = (OFFPATH, "run", "--offload", "aarch64", "--")
 PRELOAD = {}
 if SANITIZED:
     PRELOAD["LD_PRELOAD"] = subprocess.getoutput("gcc -print-file-name=libasan.so")
+
+
+def is_running(process):
+    try:
+        return Path(f"/proc/{process}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
+    except OSError:
+        return False
 
 
 class OffloadCase(Case):

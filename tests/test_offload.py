@@ -19,6 +19,7 @@ from offloading import (
     PROGRAMS,
     SERVICE,
     OffloadCase,
+    is_running,
     needs_arm,
     needs_clang,
 )
@@ -27,13 +28,6 @@ from support import SANITIZED, TIMEOUT, run
 BUILT = tempfile.TemporaryDirectory()
 STREAM = {"OFFPATH_SERVICE": f"echo a banner; exec {shlex.quote(str(SERVICE))}"}
 NO_SANITIZER = unittest.skipIf(SANITIZED, "the other builds run this")
-
-
-def is_running(process):
-    try:
-        return Path(f"/proc/{process}/stat").read_text().rsplit(") ", 1)[1][0] != "Z"
-    except OSError:
-        return False
 
 
 class OnAnyChannel:
@@ -178,7 +172,7 @@ class SharedMemory(OnAnyChannel, OffloadCase):
             result = run(OFFPATH, *command, env=PRELOAD | settings)
             self.assertIn("Device parallel efficiency", result.stderr)
             self.assertRegex(result.stderr, r" 10 .* omp target ")
-            found = json.loads(Path("report.json").read_text())["device_operations"]
+            found = json.loads(Path("report.json").read_text())["device_work"]
             seen = {it["name"].split(":")[0]: (it["count"], it["bytes"]) for it in found}
             copies = {"copy to the device": (10, 8320), "copy from the device": (10, 8080)}
             self.assertEqual(seen, {"round_trips": (10, 0)} | copies)

@@ -1,5 +1,7 @@
 #include "options.h"
 
+#include "../numbers.h"
+
 #include <errno.h>
 #include <getopt.h>
 #include <math.h>
@@ -35,32 +37,6 @@ const char heat_usage[] =
     "  --help, --version\n";
 
 static const double STABLE_ALPHA = 1.0 / 6;
-
-static bool is_blank(const char *text)
-{
-    return text[strspn(text, " \t\r\n")] == '\0';
-}
-
-static bool parse_real(const char *text, double *value)
-{
-    char *end;
-    *value = strtod(text, &end);
-    if (end != text && *end == '/') {
-        text = end + 1;
-        *value /= strtod(text, &end);
-    }
-    return end != text && is_blank(end) && isfinite(*value);
-}
-
-/* Also takes 1e6. */
-static bool parse_whole(const char *text, double least, double most, int64_t *value)
-{
-    double real;
-    if (!parse_real(text, &real) || real != floor(real) || real < least || real > most)
-        return false;
-    *value = (int64_t)real;
-    return true;
-}
 
 static bool parse_box(const char *text, int64_t box[3])
 {

@@ -20,15 +20,15 @@ static inline long offp_first_number_in(const char *const variables[])
 
 static inline long offp_launched_as(void)
 {
-    return offp_first_number_in((const char *const[]){OFFP_RANK_VARIABLE, "OMPI_COMM_WORLD_RANK", "PMI_RANK",
-                                                      "PMIX_RANK", "PALS_RANKID", NULL});
+    return offp_first_number_in((const char *const[]){
+        OFFP_RANK_VARIABLE, "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "PALS_RANKID", NULL});
 }
 
 static inline long offp_launched_on_node_as(void)
 {
-    return offp_first_number_in((const char *const[]){OFFP_NODE_RANK_VARIABLE, "OMPI_COMM_WORLD_LOCAL_RANK",
-                                                      "MPI_LOCALRANKID", "PALS_LOCAL_RANKID",
-                                                      "SLURM_LOCALID", NULL});
+    return offp_first_number_in(
+        (const char *const[]){OFFP_NODE_RANK_VARIABLE, "OMPI_COMM_WORLD_LOCAL_RANK",
+                              "MPI_LOCALRANKID", "PALS_LOCAL_RANKID", "SLURM_LOCALID", NULL});
 }
 
 #endif

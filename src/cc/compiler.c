@@ -165,7 +165,7 @@ static offp_status become_clang(const request *asked, const offp_clang *clang,
         offp_command_add(&command, "--driver-mode=g++");
     offp_command_add(&command, "--start-no-unused-arguments");
     offp_command_add(&command, "-B%s", helpers);
-add_defaults(asked, helpers, &command);
+    add_defaults(asked, helpers, &command);
     offp_command_add(&command, "--end-no-unused-arguments");
     offp_command_add_all(&command, &asked->passed);
     offp_command_add(&command, "--start-no-unused-arguments");

@@ -141,7 +141,8 @@ static offp_status add_own_libraries(offp_link *link)
         add_run_path(link, *mpi);
     for (size_t i = 0; i < OFFP_COUNT_OF(words); i++)
         offp_command_add(&link->host, "%s", words[i]);
-    offp_command_add(&link->names, strcmp(OFFP_MPI_FAMILY, "openmpi") == 0 ? ":libmpi.so.[0-9]*" : "mpich");
+    offp_command_add(&link->names,
+                     strcmp(OFFP_MPI_FAMILY, "openmpi") == 0 ? ":libmpi.so.[0-9]*" : "mpich");
     return OFFP_OK;
 }
 

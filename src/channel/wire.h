@@ -50,9 +50,9 @@ typedef enum {
     OFFP_ORDER_UNLOAD, /* the image's handle */
     OFFP_ORDER_DISCARD, /* a span of the arena, whose pages are no longer needed */
     OFFP_ORDER_NOTHING, /* gets no answer */
-    OFFP_ANSWER_DONE, /* an offp_wire_times; then the data read, or a handle and addresses */
+    OFFP_ANSWER_DONE,   /* an offp_wire_times; then the data read, or a handle and addresses */
     OFFP_ANSWER_FAILED, /* why */
-    OFFP_ANSWER_DYING, /* with the signal as its number, or 256 plus the exit status */
+    OFFP_ANSWER_DYING,  /* with the signal as its number, or 256 plus the exit status */
     OFFP_ANSWER_OUTPUT  /* text for standard output; it belongs to no order */
 } offp_wire_kind;
 

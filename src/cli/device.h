@@ -10,7 +10,7 @@
 typedef struct {
     unsigned machine; /* as in ELF */
     const char *name, *triple;
-    char sysroot[PATH_MAX]; /* empty: this machine's own files */
+    char sysroot[PATH_MAX];      /* empty: this machine's own files */
     char installation[PATH_MAX]; /* Offpath's prefix in the sysroot; empty if there is none */
 } offp_device_kind;
 

@@ -78,13 +78,13 @@ offp_status offp_device_prepare_service(unsigned machine)
     offp_settings settings;
     offp_device_kind kind;
     static offp_command emulated;
-char self[PATH_MAX], service[PATH_MAX];
+    char self[PATH_MAX], service[PATH_MAX];
     OFFP_TRY(offp_settings_load(&settings));
     if (settings.service || machine == OFFP_OWN_MACHINE)
         return OFFP_OK;
     OFFP_TRY(offp_device_kind_find(machine, &kind));
     offp_command_add(&emulated, "exec");
-OFFP_TRY(offp_add_emulator(&kind, &emulated));
+    OFFP_TRY(offp_add_emulator(&kind, &emulated));
     OFFP_TRY(offp_find_self(self));
     OFFP_TRY(find_cached(&kind, self, service));
     if (access(service, X_OK) != 0)

@@ -38,7 +38,8 @@ static offp_status add_launcher(const char *text, offp_command *command)
 }
 
 /* Open MPI passes no variable on to other nodes, so the settings travel in the command. */
-static offp_status add_process(const offp_launch *launch, long count, const char *side, offp_command *command)
+static offp_status add_process(const offp_launch *launch, long count, const char *side,
+                               offp_command *command)
 {
     char self[PATH_MAX];
     bool is_service = side && strcmp(side, "service") == 0;
@@ -74,7 +75,8 @@ static void split_hosts(const char *text, offp_command *hosts)
         length = strcspn(text, separators);
         bool is_known = false;
         for (size_t i = hosts->words.count; i-- > 0 && !is_known;)
-            is_known = strncmp(hosts->words.items[i], text, length) == 0 && !hosts->words.items[i][length];
+            is_known =
+                strncmp(hosts->words.items[i], text, length) == 0 && !hosts->words.items[i][length];
         if (!is_known)
             offp_command_add(hosts, "%.*s", (int)length, text);
     }
@@ -91,7 +93,9 @@ static offp_status ask_slurm(offp_command *hosts)
         split_hosts(answer, hosts);
     offp_command_free(&ask);
     free(answer);
-    return has_answered && status == OFFP_OK ? OFFP_OK : OFFP_FAIL(OFFP_ERR_ARG, "scontrol does not name the job's nodes; give --hosts");
+    return has_answered && status == OFFP_OK
+               ? OFFP_OK
+               : OFFP_FAIL(OFFP_ERR_ARG, "scontrol does not name the job's nodes; give --hosts");
 }
 
 static offp_status find_hosts(const offp_launch *launch, offp_command *hosts)
@@ -106,7 +110,10 @@ static offp_status find_hosts(const offp_launch *launch, offp_command *hosts)
         return hosts->failed ? OFFP_FAIL_NOMEM() : OFFP_FAIL(OFFP_ERR_ARG, "--hosts names no host");
     for (size_t i = 0; i < hosts->words.count; i++)
         if (strpbrk(hosts->words.items[i], ":[]") || *hosts->words.items[i] == '-')
-            return OFFP_FAIL(OFFP_ERR_ARG, "\"%.100s\" is no host's name; --hosts takes plain names with commas between them", hosts->words.items[i]);
+            return OFFP_FAIL(
+                OFFP_ERR_ARG,
+                "\"%.100s\" is no host's name; --hosts takes plain names with commas between them",
+                hosts->words.items[i]);
     return OFFP_OK;
 }
 
@@ -119,23 +126,26 @@ static offp_status put_name(offp_writer *list, const char *pattern, const char *
         else if (!strchr("%,:" OFFP_BLANKS, *pattern))
             offp_writer_put(list, pattern, 1);
         else
-            return OFFP_FAIL(OFFP_ERR_ARG, "--device-hosts takes one name, in which %%h or %%s stands for the host's, such as %%h-dpu");
+            return OFFP_FAIL(OFFP_ERR_ARG, "--device-hosts takes one name, in which %%h or %%s "
+                                           "stands for the host's, such as %%h-dpu");
     }
     return OFFP_OK;
 }
 
 /* NAME:COUNT for each host, of which the first take the ranks that are left over. */
-static offp_status put_slots(offp_writer *list, const offp_launch *launch, const offp_command *hosts,
-                             const char *pattern, long each_rank)
+static offp_status put_slots(offp_writer *list, const offp_launch *launch,
+                             const offp_command *hosts, const char *pattern, long each_rank)
 {
     long count = offp_min((long)hosts->words.count, launch->ranks);
     if (count > 1 && !strchr(pattern, '%'))
-        return OFFP_FAIL(OFFP_ERR_ARG, "--device-hosts needs %%h or %%s, since there are several hosts");
+        return OFFP_FAIL(OFFP_ERR_ARG,
+                         "--device-hosts needs %%h or %%s, since there are several hosts");
     for (long i = 0; i < count; i++) {
         char slots[32];
         offp_writer_put(list, ",", list->bytes.count > 0);
         OFFP_TRY(put_name(list, pattern, hosts->words.items[i]));
-        int length = snprintf(slots, sizeof slots, ":%ld", each_rank * (launch->ranks / count + (i < launch->ranks % count)));
+        int length = snprintf(slots, sizeof slots, ":%ld",
+                              each_rank * (launch->ranks / count + (i < launch->ranks % count)));
         offp_writer_put(list, slots, (size_t)length);
     }
     return OFFP_OK;
@@ -155,7 +165,8 @@ static offp_status add_hosts(const offp_launch *launch, bool are_devices, offp_c
     if (status == OFFP_OK && launch->device_hosts && (are_devices || !is_open_mpi()))
         status = put_slots(&list, launch, &hosts, launch->device_hosts, 1);
     offp_command_add(command, is_open_mpi() ? "--host" : "-hosts");
-    offp_command_add(command, "%.*s", (int)list.bytes.count, list.bytes.items ? list.bytes.items : "");
+    offp_command_add(command, "%.*s", (int)list.bytes.count,
+                     list.bytes.items ? list.bytes.items : "");
     command->failed |= list.failed;
     free(list.bytes.items);
     offp_command_free(&hosts);
@@ -166,7 +177,8 @@ static offp_status add_launcher_options(const offp_launch *launch, offp_command 
 {
     bool is_srun = strcmp(offp_path_leaf(command->words.items[0]), "srun") == 0;
     if (is_srun && (launch->hosts || launch->device_hosts))
-        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "--hosts and --device-hosts need the MPI's own launcher, not srun");
+        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
+                         "--hosts and --device-hosts need the MPI's own launcher, not srun");
     if (launch->device && is_srun)
         offp_command_add(command, "--kill-on-bad-exit");
     else if (launch->device && is_open_mpi() && !launch->launcher && !launch->device_hosts)
@@ -182,7 +194,8 @@ offp_status offp_launch_compose(const offp_launch *launch, offp_command *command
     OFFP_TRY(add_launcher_options(launch, command));
     OFFP_TRY(add_hosts(launch, false, command));
     if (!launch->device_hosts) {
-        OFFP_TRY(add_process(launch, launch->device ? 2 * launch->ranks : launch->ranks, launch->device ? "pair" : NULL, command));
+        OFFP_TRY(add_process(launch, launch->device ? 2 * launch->ranks : launch->ranks,
+                             launch->device ? "pair" : NULL, command));
     } else {
         OFFP_TRY(add_process(launch, launch->ranks, "host", command));
         offp_command_add(command, ":");

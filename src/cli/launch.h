@@ -11,10 +11,10 @@
 
 typedef struct {
     long ranks;
-    unsigned device;           /* its ELF machine; 0: no services */
-    const char *hosts;         /* NULL: the launcher's choice */
-    const char *device_hosts;  /* a pattern; NULL: beside their hosts */
-    const char *launcher;      /* NULL: the MPI's own */
+    unsigned device;          /* its ELF machine; 0: no services */
+    const char *hosts;        /* NULL: the launcher's choice */
+    const char *device_hosts; /* a pattern; NULL: beside their hosts */
+    const char *launcher;     /* NULL: the MPI's own */
     char **program;
 } offp_launch;
 

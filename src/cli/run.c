@@ -60,11 +60,9 @@ static offp_status parse(int argc, char **argv, const char *directory, request *
 {
     static const struct option options[] = {
         {"report", required_argument, NULL, 'r'}, {"offload", required_argument, NULL, 'o'},
-        {"hosts", required_argument, NULL, 'H'},
-{"device-hosts", required_argument, NULL, 'D'},
-{"print-launch", no_argument, NULL, 'p'},
-{"side", required_argument, NULL, 'S'},
-{"shielded", no_argument, NULL, 's'},     {"set", required_argument, NULL, 'e'},
+        {"hosts", required_argument, NULL, 'H'},  {"device-hosts", required_argument, NULL, 'D'},
+        {"print-launch", no_argument, NULL, 'p'}, {"side", required_argument, NULL, 'S'},
+        {"shielded", no_argument, NULL, 's'},     {"set", required_argument, NULL, 'e'},
         {"help", no_argument, NULL, 'h'},         {0}};
     for (int option; (option = offp_next_option(argc, argv, "+:n:h", options)) != -1;) {
         if (option == 'n' && strcmp(optarg, "p") == 0 && optind < argc) /* -np, from habit */
@@ -76,10 +74,10 @@ static offp_status parse(int argc, char **argv, const char *directory, request *
         else if (option == 'o')
             OFFP_TRY(offp_machine_parse(optarg, &asked->launch.device));
         else if (option == 'H' || option == 'D')
-*(option == 'H' ? &asked->launch.hosts : &asked->launch.device_hosts) = optarg;
-else if (option == 'S')
-asked->side = optarg;
-else if (option == 'e' && putenv(optarg) != 0)
+            *(option == 'H' ? &asked->launch.hosts : &asked->launch.device_hosts) = optarg;
+        else if (option == 'S')
+            asked->side = optarg;
+        else if (option == 'e' && putenv(optarg) != 0)
             return OFFP_FAIL_NOMEM();
         else if (option == '?')
             return OFFP_ERR_ARG;
@@ -92,10 +90,13 @@ else if (option == 'e' && putenv(optarg) != 0)
         *word += **word == *OFFP_SHIELD;
     if (!asked->launch.program[0] && !asked->help)
         return OFFP_FAIL(OFFP_ERR_ARG, "there is no program to run; see offpath run --help");
-    if (!asked->launch.ranks && (asked->launch.hosts || asked->launch.device_hosts || asked->only_prints))
+    if (!asked->launch.ranks &&
+        (asked->launch.hosts || asked->launch.device_hosts || asked->only_prints))
         return OFFP_FAIL(OFFP_ERR_ARG, "--hosts, --device-hosts and --print-launch need -n");
-    if (asked->launch.device_hosts && (!asked->launch.device || offp_is_blank(asked->launch.device_hosts)))
-        return OFFP_FAIL(OFFP_ERR_ARG, "--device-hosts takes a name such as %%h-dpu, and needs --offload");
+    if (asked->launch.device_hosts &&
+        (!asked->launch.device || offp_is_blank(asked->launch.device_hosts)))
+        return OFFP_FAIL(OFFP_ERR_ARG,
+                         "--device-hosts takes a name such as %%h-dpu, and needs --offload");
     return OFFP_OK;
 }
 
@@ -243,7 +244,8 @@ int offp_command_run(int argc, char **argv)
         offp_warn(
             "%s is linked statically, so its calls cannot be seen and there will be no report",
             program);
-    if (prepare_reports(&asked, directory, &settings) != OFFP_OK || (!launches && preload() != OFFP_OK))
+    if (prepare_reports(&asked, directory, &settings) != OFFP_OK ||
+        (!launches && preload() != OFFP_OK))
         return offp_complain(OFFP_EXIT_FAILURE);
     return launches ? launch_ranks(&asked) : become(program, asked.launch.program);
 }

@@ -71,7 +71,8 @@ offp_status offp_take_side(const char *side, unsigned machine)
     bool is_paired = strcmp(side, "pair") == 0;
     long number = offp_launched_as();
     if (is_paired && number < 0)
-        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "the launcher has given this process no rank, so it cannot tell whether it is a host or a service");
+        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "the launcher has given this process no rank, so it "
+                                               "cannot tell whether it is a host or a service");
     if (is_paired) {
         set_half_of(OFFP_NODE_RANK_VARIABLE, offp_launched_on_node_as());
         set_half_of(OFFP_RANK_VARIABLE, number);

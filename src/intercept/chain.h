@@ -19,8 +19,8 @@ extern offp_mpi_table offp_mpi_bypass[2];
 /* The real handle of what the program knows as MPI_COMM_WORLD. */
 extern MPI_Comm offp_mpi_world;
 
-/* With offload services in the job, the first is the innermost feature and the second the outermost.
- * No call passes that by. */
+/* With offload services in the job, the first is the innermost feature and the second the
+ * outermost. No call passes that by. */
 bool offp_has_two_sides(void);
 void offp_link_two_worlds(offp_mpi_table *chain);
 void offp_link_sides(offp_mpi_table *chain);

@@ -6,7 +6,9 @@ from typing import List, Tuple
 KINDS = "Comm|Datatype|Errhandler|File|Group|Info|Message|Op|Request|Win"
 HANDLE = re.compile(rf"(?:const )?MPIO?_({KINDS}) (\*?)\w+(\[\])?$")
 
-SENDS = re.compile(r"(I?[bsr]?send|I?recv|I?sendrecv(_replace)?|I?m?probe|P(send|recv))(_init)?$", re.I)
+SENDS = re.compile(
+    r"(I?[bsr]?send|I?recv|I?sendrecv(_replace)?|I?m?probe|P(send|recv))(_init)?$", re.I
+)
 MOVES_DATA = re.compile("bcast|reduce|scan|gather|scatter|alltoall", re.I)
 FREES = re.compile("_free$|_disconnect$|File_close")
 CHANGES_REQUESTS = re.compile("Wait|Test|Start|Cancel|Request_free")
@@ -74,7 +76,9 @@ class Body:
             self.made.append(f"offp_cross_out(&call, OFFP_{kind}, {it}, 1);")
 
 
-def crossing_call(full_name: str, kind: str, result: str, parameters: List[Tuple[str, str]]) -> List[str]:
+def crossing_call(
+    full_name: str, kind: str, result: str, parameters: List[Tuple[str, str]]
+) -> List[str]:
     """Empty for a call without handles. A parameter is its name and its declaration."""
     name, names = re.sub("_c$", "", full_name), [each for each, _ in parameters]
     body = Body(name, names)

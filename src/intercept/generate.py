@@ -190,7 +190,9 @@ def main() -> None:
         for f in functions
     ]
     files = {
-        "crossing_calls.c": adapter("crossing_calls", "sides/crossing.h", [it for it in crossing if it[1]])
+        "crossing_calls.c": adapter(
+            "crossing_calls", "sides/crossing.h", [it for it in crossing if it[1]]
+        )
         + predefined_handles(macros.read_text(errors="replace")),
         "mpi_table.h": table(functions),
         "entries.c": '#include "intercept/chain.h"\n\n#include <stdarg.h>\n\n' + entries,

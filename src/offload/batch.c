@@ -136,9 +136,11 @@ static void report_round_trip(const offp_batch *batch)
     double computed = end - (double)batch->call.times.communicating * 1e-9;
     computed = computed > begin ? computed : begin;
     if (batch->region_name)
-        OFFP_OFFLOAD_HOOKS.add_work(&(offp_offload_work){batch->device_name, batch->region_name, false, begin, computed, 0});
+        OFFP_OFFLOAD_HOOKS.add_work(&(offp_offload_work){batch->device_name, batch->region_name,
+                                                         false, begin, computed, 0});
     if (computed < end)
-        OFFP_OFFLOAD_HOOKS.add_work(&(offp_offload_work){batch->device_name, NULL, true, computed, end, 0});
+        OFFP_OFFLOAD_HOOKS.add_work(
+            &(offp_offload_work){batch->device_name, NULL, true, computed, end, 0});
     report_copy(batch->device_name, from_device, end, now, read);
 }
 

@@ -97,7 +97,8 @@ void offp_device_before_finalize(void)
     if (!offp_link_needs_mpi())
         return;
     if (!offp_link_is_idle())
-        OFFP_FATAL("MPI_Finalize was called while a target region was running; put a taskwait before it");
+        OFFP_FATAL(
+            "MPI_Finalize was called while a target region was running; put a taskwait before it");
     lock_only();
     offp_images_unload_all();
     offp_link_close();

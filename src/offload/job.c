@@ -58,7 +58,8 @@ static uint64_t device_function_of(uint64_t function)
     offp_device_lock_quietly();
     const offp_region *found = offp_images_find_function(function);
     if (found && found->address)
-        offp_batch_read(&batch, (offp_piece){found->address, (char *)&address, .bytes = sizeof address});
+        offp_batch_read(&batch,
+                        (offp_piece){found->address, (char *)&address, .bytes = sizeof address});
     offp_batch_run(&batch);
     offp_device_unlock();
     offp_batch_free(&batch);
@@ -67,7 +68,8 @@ static uint64_t device_function_of(uint64_t function)
 
 __attribute__((constructor)) static void offer(void)
 {
-    static const offp_runtime_hooks hooks = {pin, unpin, host_address_of, device_function_of, offp_device_before_finalize};
+    static const offp_runtime_hooks hooks = {pin, unpin, host_address_of, device_function_of,
+                                             offp_device_before_finalize};
     if (&OFFP_JOB_HOOKS)
         OFFP_JOB_HOOKS.offer(&hooks);
 }

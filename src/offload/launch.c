@@ -248,7 +248,8 @@ static void meet_in_job(offp_service *service, const offp_settings *settings, ch
     char mark[sizeof OFFP_GREETING_MARK - 1];
     if (pipe2(own, O_CLOEXEC) != 0 || pipe2(its, O_CLOEXEC) != 0)
         OFFP_FATAL("cannot reach the offload service: %s", strerror(errno));
-    offp_offer offer = {getpid(), may_share_memory(settings) ? map_shared_file(memory) : -1, own[1], its[0],
+    offp_offer offer = {getpid(), may_share_memory(settings) ? map_shared_file(memory) : -1, own[1],
+                        its[0],
                         .token = offp_mix((uint64_t)getpid(), (uint64_t)(offp_now() * 1e9))};
     if (*memory && fstat(offer.memory, &file) == 0)
         memcpy(*memory + OFFP_TOKEN_OFFSET, &offer.token, sizeof offer.token);
@@ -258,7 +259,8 @@ static void meet_in_job(offp_service *service, const offp_settings *settings, ch
     mpi->table->receive(mpi, &service->greeting, sizeof service->greeting);
     if (service->greeting.version != OFFP_WIRE_VERSION)
         OFFP_FATAL("the offload service speaks version %u of the protocol, and this library %d; "
-                   "install the same Offpath on both", service->greeting.version, OFFP_WIRE_VERSION);
+                   "install the same Offpath on both",
+                   service->greeting.version, OFFP_WIRE_VERSION);
     close(own[0]);
     close(its[1]);
     if (*memory)
@@ -277,8 +279,10 @@ void offp_service_launch(offp_service *service)
     char *memory = NULL;
     if (offp_settings_load(&settings) != OFFP_OK)
         OFFP_FATAL("%s", offp_last_error());
-    *service = (offp_service){.own_life = -1, .channel = &OFFP_JOB_HOOKS ? OFFP_JOB_HOOKS.join() : NULL,
-                              .patience = settings.timeout > 0 ? settings.timeout : settings.warn_after};
+    *service =
+        (offp_service){.own_life = -1,
+                       .channel = &OFFP_JOB_HOOKS ? OFFP_JOB_HOOKS.join() : NULL,
+                       .patience = settings.timeout > 0 ? settings.timeout : settings.warn_after};
     (service->channel ? meet_in_job : start_child)(service, &settings, &memory);
     offp_need_memory(service->channel);
     /* A failure shows at the first order. */
@@ -308,7 +312,7 @@ offp_ending offp_ending_of(int signal_number, int exit_status)
 offp_ending offp_service_reap(const offp_service *service)
 {
     if (service->process == 0)
- return (offp_ending){EXIT_FAILURE, "has gone"};
+        return (offp_ending){EXIT_FAILURE, "has gone"};
     shutdown(service->socket, SHUT_RDWR);
     for (double began = offp_now(), waited = 0; waited < PATIENCE_AT_END;
          waited = offp_now() - began) {

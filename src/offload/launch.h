@@ -7,9 +7,9 @@
 #include <sys/types.h>
 
 typedef struct {
-    pid_t process; /* 0: it belongs to the MPI job */
-    int socket; /* its standard input and output; in a job, a pipe that ends with it, or -1 */
-    int own_life; /* in a job, a pipe that ends with this process, or -1 */
+    pid_t process;   /* 0: it belongs to the MPI job */
+    int socket;      /* its standard input and output; in a job, a pipe that ends with it, or -1 */
+    int own_life;    /* in a job, a pipe that ends with this process, or -1 */
     double patience; /* seconds after which a wait is suspect */
     offp_channel *channel;
     offp_greeting greeting;

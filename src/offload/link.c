@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/numbers.h"
 #include "base/thread.h"
 #include "channel/architecture.h"
 #include "offload/fail.h"
@@ -82,7 +83,8 @@ static offp_call *receive(void)
     if (!offp_wire_begin(&in, &head))
         end_with_service(offp_service_reap(&service));
     if (head.kind == OFFP_ANSWER_DYING)
-        end_with_service(offp_ending_of(head.number < 256 ? (int)head.number : 0, (int)head.number - 256));
+        end_with_service(
+            offp_ending_of(head.number < 256 ? (int)head.number : 0, (int)head.number - 256));
     if (head.kind == OFFP_ANSWER_OUTPUT) {
         print_output();
         return NULL;
@@ -147,11 +149,11 @@ static void keep_alive(void)
 /* A further region cannot even begin, and these may be waiting for it. */
 static void warn_if_helpers_are_stuck(void)
 {
-    enum { HELPERS = 8 };
+    enum { HELPERS = 8, MOST_HELPERS = 16 };
     static uint32_t newest;
     static double since;
     const char *chosen = getenv("LIBOMP_NUM_HIDDEN_HELPER_THREADS");
-    long helpers = chosen ? strtol(chosen, NULL, 10) : HELPERS, waiting = 0;
+    long helpers = chosen ? offp_min(strtol(chosen, NULL, 10), MOST_HELPERS) : HELPERS, waiting = 0;
     uint32_t number = 0;
     pthread_mutex_lock(&lock);
     for (const offp_call *call = calls; call; call = call->next) {
@@ -163,8 +165,10 @@ static void warn_if_helpers_are_stuck(void)
         newest = number;
         since = offp_now();
     } else if (offp_now() - since > service.patience) {
-        offp_warn("for %g s, %ld regions with nowait have held all of libomp's helper threads; if they "
-                  "wait for a later one, raise LIBOMP_NUM_HIDDEN_HELPER_THREADS", service.patience, waiting);
+        offp_warn(
+            "for %g s, %ld regions with nowait have held all of libomp's helper threads; if they "
+            "wait for a later one, raise LIBOMP_NUM_HIDDEN_HELPER_THREADS, to at most 16",
+            service.patience, waiting);
         since = INFINITY;
     }
 }
@@ -240,7 +244,8 @@ offp_wire_out *offp_link_begin(offp_call *call, offp_wire_kind kind, uint64_t by
     static uint32_t begun;
     if (is_closed)
         OFFP_FATAL("%s comes too late: the service has ended with %s", call->what,
-                   offp_link_needs_mpi() ? "MPI_Finalize, since it is reached through MPI" : "the program's exit");
+                   offp_link_needs_mpi() ? "MPI_Finalize, since it is reached through MPI"
+                                         : "the program's exit");
     call->number = ++begun;
     call->is_done = false;
     pthread_mutex_lock(&lock);

@@ -110,7 +110,8 @@ void offp_construct_enter(offp_construct *self)
         if ((clause->is_absent = !clause->mapping))
             continue;
         /* A window's memory stays while nothing maps it, and is copied as if it did not. */
-        if (clause->mapping->origin == OFFP_MAPPED && clause->mapping->references + clause->mapping->holds == 0)
+        if (clause->mapping->origin == OFFP_MAPPED &&
+            clause->mapping->references + clause->mapping->holds == 0)
             clause->mapping->born = self->stamp;
         count(self, clause, 1);
         if (clause->type & OFFP_MAP_TO &&

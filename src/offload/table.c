@@ -60,7 +60,8 @@ static void look_at(const void *node, VISIT visit, int depth)
 {
     (void)visit, (void)depth;
     offp_mapping *mapping = *(offp_mapping *const *)node;
-    uint64_t offset = search.wanted.address - mapping->device, bytes = (uint64_t)(mapping->end - mapping->begin);
+    uint64_t offset = search.wanted.address - mapping->device,
+             bytes = (uint64_t)(mapping->end - mapping->begin);
     if (offset < bytes && search.wanted.bytes <= bytes - offset)
         search.found = mapping;
 }

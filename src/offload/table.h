@@ -13,7 +13,7 @@ typedef struct {
     offp_origin origin; /* only what is mapped counts references, and has a block */
     offp_block block;
     int64_t references, holds;
-    int64_t pins; /* windows over it */
+    int64_t pins;           /* windows over it */
     uint64_t born, touched; /* the stamps of the first and the latest construct */
     uint64_t *attached;     /* a bit for each byte that is part of an attached pointer; or NULL */
     bool is_dying;

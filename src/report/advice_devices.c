@@ -84,9 +84,14 @@ static void advise_on_copies(const offp_totals *totals, offp_report *report)
             worst = report->device_work.items[i].name;
     double seconds = totals->most_busy - totals->most_kernels;
     if (worst && offp_text_ends_with(worst, strlen(worst), OFFP_IN_REGIONS)) {
-        offp_advice_row row = {"device_copies",
-            offp_report_text(report, "Communication and copies take a device %s; the costliest is %s.", offp_say_seconds(seconds).text, worst),
-            "A region that waits for its host needs a larger share of the work; one that waits for another device, a better balance.", seconds};
+        offp_advice_row row = {
+            "device_copies",
+            offp_report_text(report,
+                             "Communication and copies take a device %s; the costliest is %s.",
+                             offp_say_seconds(seconds).text, worst),
+            "A region that waits for its host needs a larger share of the work; one that waits for "
+            "another device, a better balance.",
+            seconds};
         OFFP_REPORT_ADD(report, advice, row);
         return;
     }

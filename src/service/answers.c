@@ -97,8 +97,8 @@ static void handle_crashes(void)
 void offp_answers_open(offp_channel *channel)
 {
     int ends[2];
-    if (pipe2(crashes, O_CLOEXEC | O_NONBLOCK) != 0 || pipe2(ends, O_CLOEXEC) != 0 || fcntl(ends[0], F_SETFL, O_NONBLOCK) != 0 ||
-        dup2(ends[1], STDOUT_FILENO) < 0)
+    if (pipe2(crashes, O_CLOEXEC | O_NONBLOCK) != 0 || pipe2(ends, O_CLOEXEC) != 0 ||
+        fcntl(ends[0], F_SETFL, O_NONBLOCK) != 0 || dup2(ends[1], STDOUT_FILENO) < 0)
         offp_service_fail("cannot make a pipe for the regions' output: %s", strerror(errno));
     setvbuf(stdout, NULL, _IOLBF, BUFSIZ);
     printed = ends[0];

@@ -60,8 +60,9 @@ static void warn_of_mpi(void *library)
     static bool has_warned;
     if (offp_service_job || has_warned || !dlsym(library, "PMPI_Init"))
         return;
-    dprintf(STDERR_FILENO, "offpath: warning: target regions may call MPI only under offpath run -n N "
-                           "--offload ARCH, with Offpath installed for the device\n");
+    dprintf(STDERR_FILENO,
+            "offpath: warning: target regions may call MPI only under offpath run -n N "
+            "--offload ARCH, with Offpath installed for the device\n");
     has_warned = true;
 }
 

@@ -1,6 +1,6 @@
 /* The service as a process of its host's MPI job. */
-#include "base/clock.h"
 #include "channel/job.h"
+#include "base/clock.h"
 #include "service/service.h"
 
 #include <dlfcn.h>
@@ -24,11 +24,14 @@ static int open_hosts(const offp_offer *offer, int descriptor, int flags)
     char path[PATH_MAX];
     struct stat file;
     snprintf(path, sizeof path, "/proc/%d/fd/%d", offer->process, descriptor);
-    bool is_other_file = descriptor == offer->memory && (stat(path, &file) != 0 || file.st_ino != offer->inode || !S_ISREG(file.st_mode));
+    bool is_other_file =
+        descriptor == offer->memory &&
+        (stat(path, &file) != 0 || file.st_ino != offer->inode || !S_ISREG(file.st_mode));
     return is_other_file ? -1 : open(path, flags | O_CLOEXEC | O_NONBLOCK);
 }
 
-/* -1 unless the host is on this machine, and lets us in. Each side holds a pipe open while it lives. */
+/* -1 unless the host is on this machine, and lets us in. Each side holds a pipe open while it
+ * lives. */
 static int accept_offer(const offp_offer *offer)
 {
     uint64_t token = 0;

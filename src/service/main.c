@@ -67,10 +67,10 @@ static offp_wire_span map_own_arena(void)
 static offp_channel *map_shared(int descriptor, offp_wire_span *arena)
 {
     struct stat file;
-    char *memory = fstat(descriptor, &file) != 0
-                       ? MAP_FAILED
-                       : mmap(NULL, (size_t)file.st_size, PROT_READ | PROT_WRITE, MAP_SHARED,
-                              descriptor, 0);
+    char *memory =
+        fstat(descriptor, &file) != 0
+            ? MAP_FAILED
+            : mmap(NULL, (size_t)file.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     if (memory == MAP_FAILED)
         offp_service_fail("cannot map the host's shared memory: %s", strerror(errno));
     close(descriptor);
@@ -89,7 +89,8 @@ static void pin(const offp_welcome *welcome)
 
 static void shake_hands(offp_channel *stream, offp_wire_span arena, bool shares_memory)
 {
-    offp_greeting greeting = {OFFP_WIRE_VERSION, OFFP_OWN_MACHINE, arena, .shares_memory = shares_memory};
+    offp_greeting greeting = {OFFP_WIRE_VERSION, OFFP_OWN_MACHINE, arena,
+                              .shares_memory = shares_memory};
     offp_welcome welcome;
     gethostname(greeting.host_name, sizeof greeting.host_name - 1);
     if (!stream->table->send(stream, OFFP_GREETING_MARK, strlen(OFFP_GREETING_MARK)) ||

@@ -71,7 +71,8 @@ static offp_wire_times run_region(worker *self)
     ffi_call(&self->call, region, NULL, self->values.items);
     double seconds = batch->is_timed ? offp_now() - began : 0;
     ticks = has_calls ? offp_service_job->ticks_communicating() - ticks : 0;
-    double communicating = (int64_t)ticks > 0 ? (double)ticks * offp_service_job->seconds_a_tick() : 0;
+    double communicating =
+        (int64_t)ticks > 0 ? (double)ticks * offp_service_job->seconds_a_tick() : 0;
     offp_openmp_restore(&controls);
     fflush(stdout);
     return (offp_wire_times){(uint64_t)(seconds * 1e9), (uint64_t)(communicating * 1e9)};

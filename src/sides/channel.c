@@ -1,4 +1,5 @@
-/* The channel over MPI, for a service on another machine. MPI has no wait that sleeps, so it polls. */
+/* The channel over MPI, for a service on another machine. MPI has no wait that sleeps, so it polls.
+ */
 #include "base/clock.h"
 #include "sides/post.h"
 
@@ -24,8 +25,9 @@ static bool send_all(offp_channel *self, const void *data, size_t bytes)
         MPI_Request request;
         piece = bytes - done < PIECE ? bytes - done : PIECE;
         pthread_rwlock_rdlock(&alive);
-        offp_mpi_real.Isend((const char *)data + done, (int)piece, MPI_BYTE, offp_across(offp_side.rank),
-                            OFFP_TAG_CHANNEL, offp_side.post, &request);
+        offp_mpi_real.Isend((const char *)data + done, (int)piece, MPI_BYTE,
+                            offp_across(offp_side.rank), OFFP_TAG_CHANNEL, offp_side.post,
+                            &request);
         offp_post_wait(&request);
         pthread_rwlock_unlock(&alive);
     }
@@ -38,7 +40,8 @@ static size_t probe(void)
     MPI_Status status;
     int has_come, bytes = 0;
     pthread_rwlock_rdlock(&alive);
-    offp_mpi_real.Iprobe(offp_across(offp_side.rank), OFFP_TAG_CHANNEL, offp_side.post, &has_come, &status);
+    offp_mpi_real.Iprobe(offp_across(offp_side.rank), OFFP_TAG_CHANNEL, offp_side.post, &has_come,
+                         &status);
     if (has_come)
         offp_mpi_real.Get_count(&status, MPI_BYTE, &bytes);
     pthread_rwlock_unlock(&alive);
@@ -53,8 +56,8 @@ static size_t receive_message(char *data, size_t room)
     for (double since = offp_now(); (bytes = probe()) == 0;)
         offp_post_pause(since);
     pthread_rwlock_rdlock(&alive);
-    offp_mpi_real.Irecv(bytes <= room ? data : surplus, (int)bytes, MPI_BYTE, offp_across(offp_side.rank),
-                        OFFP_TAG_CHANNEL, offp_side.post, &request);
+    offp_mpi_real.Irecv(bytes <= room ? data : surplus, (int)bytes, MPI_BYTE,
+                        offp_across(offp_side.rank), OFFP_TAG_CHANNEL, offp_side.post, &request);
     offp_post_wait(&request);
     pthread_rwlock_unlock(&alive);
     surplus_at = 0;
@@ -102,7 +105,8 @@ static void stand_by(offp_channel *self)
 
 offp_channel *offp_mpi_channel(void)
 {
-    static const offp_channel_table table = {"MPI", send_all, receive_all, do_nothing, step_aside, stand_by, do_nothing};
+    static const offp_channel_table table = {"MPI",      send_all, receive_all, do_nothing,
+                                             step_aside, stand_by, do_nothing};
     static offp_channel channel = {&table};
     sem_init(&vacancy, 0, 0);
     return &channel;

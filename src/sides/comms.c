@@ -59,7 +59,8 @@ static offp_shared *share(uint64_t name, MPI_Comm comm, MPI_Comm like, uint64_t 
     offp_members local, remote = {0};
     int is_inter;
     offp_mpi_real.Comm_test_inter(like, &is_inter);
-    if (!offp_members_of(like, false, &local) || (is_inter && !offp_members_of(like, true, &remote))) {
+    if (!offp_members_of(like, false, &local) ||
+        (is_inter && !offp_members_of(like, true, &remote))) {
         free(local.ranks);
         return NULL;
     }
@@ -74,7 +75,8 @@ static offp_shared *share(uint64_t name, MPI_Comm comm, MPI_Comm like, uint64_t 
     record->is_told = true;
 
     offp_writer body = {0};
-    const uint64_t words[] = {name, record->id, (uint64_t)record->first_rank, returns, comm == like};
+    const uint64_t words[] = {name, record->id, (uint64_t)record->first_rank, returns,
+                              comm == like};
     offp_writer_put(&body, words, sizeof words);
     offp_put_ints(&body, local.ranks, local.count);
     offp_put_ints(&body, remote.ranks, remote.count);
@@ -136,7 +138,8 @@ void offp_read_comm(offp_letter *letter)
 static void switch_record(offp_shared *record, bool is_heterogeneous)
 {
     offp_members members;
-    if (is_heterogeneous && record->bridge == MPI_COMM_NULL && offp_members_of(record->own.comm, false, &members)) {
+    if (is_heterogeneous && record->bridge == MPI_COMM_NULL &&
+        offp_members_of(record->own.comm, false, &members)) {
         uint64_t id = offp_mix(record->id, 0);
         MPI_Comm gathered = offp_members_gather(members, id);
         record->bridge = offp_members_bridge(gathered, offp_across(members.ranks[0]), id);
@@ -152,7 +155,8 @@ static void follow_switch(offp_letter *letter, void *unused)
     (void)unused;
     offp_shared *record = offp_shared_find(OFFP_Comm, offp_take_word(letter));
     if (!record)
-        offp_sides_abort("a communicator is made %s after its other side has been freed", OFFP_HETEROGENEOUS);
+        offp_sides_abort("a communicator is made %s after its other side has been freed",
+                         OFFP_HETEROGENEOUS);
     offp_shared_await(record);
     switch_record(record, offp_take_word(letter));
     offp_post_reply(letter, NULL);
@@ -171,7 +175,9 @@ void offp_read_heterogeneous_key(offp_crossing *call, MPI_Info info, bool *wante
         int is_set = 0;
         offp_mpi_real.Info_get(info, spellings[i], MPI_MAX_INFO_VAL, value, &is_set);
         if (is_set && !offp_parse_switch(value, wanted))
-            offp_crossing_refuse(call, OFFP_Info, "gives " OFFP_HETEROGENEOUS " a value that is neither true nor false");
+            offp_crossing_refuse(call, OFFP_Info,
+                                 "gives " OFFP_HETEROGENEOUS
+                                 " a value that is neither true nor false");
     }
     int is_inter = 0;
     offp_members members = {0};
@@ -179,7 +185,9 @@ void offp_read_heterogeneous_key(offp_crossing *call, MPI_Info info, bool *wante
         return;
     offp_mpi_real.Comm_test_inter(call->comm, &is_inter);
     if (is_inter || !offp_members_of(call->comm, false, &members))
-        offp_crossing_refuse(call, OFFP_Comm, "cannot be " OFFP_HETEROGENEOUS ": it is an intercommunicator, or reaches into another job");
+        offp_crossing_refuse(call, OFFP_Comm,
+                             "cannot be " OFFP_HETEROGENEOUS
+                             ": it is an intercommunicator, or reaches into another job");
     free(members.ranks);
 }
 
@@ -194,7 +202,8 @@ static int switch_both_sides(int result, const MPI_Comm *comm, bool is_heterogen
         return result;
     if (!record) {
         MPI_Comm real;
-        offp_handle_store(OFFP_Comm, &real, offp_side.is_device ? name ^ offp_device_bit(OFFP_Comm) : name);
+        offp_handle_store(OFFP_Comm, &real,
+                          offp_side.is_device ? name ^ offp_device_bit(OFFP_Comm) : name);
         record = share(name, real, real, 0);
     }
     offp_writer body = {0};
@@ -218,7 +227,9 @@ static int decide(const char *name, MPI_Comm comm, MPI_Info info, bool inherits,
     *wanted = inherits && call.on && call.on->is_heterogeneous;
     offp_read_heterogeneous_key(&call, info, wanted);
     if (*wanted && strstr(name, "idup"))
-        offp_crossing_refuse(&call, OFFP_Comm, "cannot become " OFFP_HETEROGENEOUS " in a nonblocking call; use MPI_Comm_dup");
+        offp_crossing_refuse(&call, OFFP_Comm,
+                             "cannot become " OFFP_HETEROGENEOUS
+                             " in a nonblocking call; use MPI_Comm_dup");
     return call.fault ? offp_crossing_fail(&call) : MPI_SUCCESS;
 }
 
@@ -233,7 +244,8 @@ static int duplicate_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm *copy)
 {
     bool wanted;
     int result = decide("MPI_Comm_dup_with_info", comm, info, false, &wanted);
-    return result ? result : switch_both_sides(next.Comm_dup_with_info(comm, info, copy), copy, wanted);
+    return result ? result
+                  : switch_both_sides(next.Comm_dup_with_info(comm, info, copy), copy, wanted);
 }
 
 static int set_info(MPI_Comm comm, MPI_Info info)
@@ -250,7 +262,8 @@ static int duplicate_later(MPI_Comm comm, MPI_Comm *copy, MPI_Request *request)
 }
 
 #if MPI_VERSION >= 4
-static int duplicate_later_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm *copy, MPI_Request *request)
+static int duplicate_later_with_info(MPI_Comm comm, MPI_Info info, MPI_Comm *copy,
+                                     MPI_Request *request)
 {
     int result = decide("MPI_Comm_idup_with_info", comm, info, false, &(bool){false});
     return result ? result : next.Comm_idup_with_info(comm, info, copy, request);
@@ -264,7 +277,8 @@ static int get_info(MPI_Comm comm, MPI_Info *info)
     int result = next.Comm_get_info(comm, info);
     if (result != MPI_SUCCESS || offp_is_crossing)
         return result;
-    return next.Info_set(*info, OFFP_HETEROGENEOUS, record && record->is_heterogeneous ? "true" : "false");
+    return next.Info_set(*info, OFFP_HETEROGENEOUS,
+                         record && record->is_heterogeneous ? "true" : "false");
 }
 
 void offp_link_shared_comms(offp_mpi_table *chain)

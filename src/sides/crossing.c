@@ -29,7 +29,8 @@ static const char *why_unknown(offp_kind kind)
 {
     if (!offp_side.is_device)
         return "was made in a target region, and cannot cross to the host";
-    if (kind == OFFP_Request || kind == OFFP_Message || kind == OFFP_File || kind == OFFP_Errhandler)
+    if (kind == OFFP_Request || kind == OFFP_Message || kind == OFFP_File ||
+        kind == OFFP_Errhandler)
         return "is the host's, and cannot cross into a target region";
     return "is unknown in this target region: it has been freed, or is no valid one";
 }
@@ -40,7 +41,9 @@ static offp_shared *find(const offp_crossing *call, offp_kind kind, uint64_t nam
     bool may_have_record = kind == OFFP_Comm || kind == OFFP_Win ||
                            offp_is_device_name(kind, name) != offp_side.is_device;
     offp_shared *record = may_have_record ? offp_shared_find(kind, name) : NULL;
-    return record && call->is_nested && !record->is_predefined && !offp_is_device_name(kind, name) ? NULL : record;
+    return record && call->is_nested && !record->is_predefined && !offp_is_device_name(kind, name)
+               ? NULL
+               : record;
 }
 
 static void note_subject(offp_crossing *call, offp_kind kind, void *handle, offp_shared *record)
@@ -54,7 +57,8 @@ static void note_subject(offp_crossing *call, offp_kind kind, void *handle, offp
         return;
     call->on = record;
     if (call->has_comm && record->is_heterogeneous && call->traits & OFFP_MOVES_DATA)
-        offp_crossing_refuse(call, kind, "is HETEROGENEOUS, and a collective moves data only within one side");
+        offp_crossing_refuse(call, kind,
+                             "is HETEROGENEOUS, and a collective moves data only within one side");
     if (call->has_comm && record->is_heterogeneous && call->traits & OFFP_SENDS)
         offp_handle_store(kind, handle, offp_handle_load(kind, &record->bridge));
     if (call->traits & OFFP_MEETS && record->id)
@@ -70,13 +74,15 @@ offp_shared *offp_cross_in(offp_crossing *call, offp_kind kind, void *handle)
     if (record) {
         offp_shared_await(record);
         trouble = record->trouble;
-        real = record->is_predefined && call->traits & OFFP_KEEPS_WORLD ? record->name : record->own.bits;
+        real = record->is_predefined && call->traits & OFFP_KEEPS_WORLD ? record->name
+                                                                        : record->own.bits;
     } else if (is_devices == offp_side.is_device) {
         real = is_devices ? name ^ offp_device_bit(kind) : name;
     } else if (name != 0 && (is_devices || !call->is_nested)) {
         trouble = why_unknown(kind);
     }
-    /* Most ranks may pass anything for the root's datatype; if it does count, MPI objects to null. */
+    /* Most ranks may pass anything for the root's datatype; if it does count, MPI objects to null.
+     */
     if (trouble && !record && kind == OFFP_Datatype && call->traits & OFFP_MOVES_DATA)
         real = offp_handle_null(kind), trouble = NULL;
     offp_handle_store(kind, handle, real);
@@ -105,7 +111,8 @@ void offp_cross_out(offp_crossing *call, offp_kind kind, void *handles, long cou
     for (long i = 0; i < count && !call->is_nested; i++) {
         void *handle = (char *)handles + (size_t)i * offp_kinds[kind].bytes;
         uint64_t real = offp_handle_load(kind, handle);
-        if (kind == OFFP_Request && call->traits & OFFP_MEETS && call->watch.call && !strstr(call->name, "_init"))
+        if (kind == OFFP_Request && call->traits & OFFP_MEETS && call->watch.call &&
+            !strstr(call->name, "_init"))
             offp_watch_note_request(*(MPI_Request *)handle, call->name, call->on);
         if (offp_side.is_device)
             offp_cross_name(call, kind, handle);
@@ -142,7 +149,8 @@ void offp_cross_back(offp_kind kind, void *handle, uint64_t name)
 
 static void flip(MPI_Request *request)
 {
-    offp_handle_store(OFFP_Request, request, offp_handle_load(OFFP_Request, request) ^ offp_device_bit(OFFP_Request));
+    offp_handle_store(OFFP_Request, request,
+                      offp_handle_load(OFFP_Request, request) ^ offp_device_bit(OFFP_Request));
 }
 
 static bool is_devices(const MPI_Request *request)
@@ -214,7 +222,8 @@ static int count_peers(MPI_Comm comm, bool are_sent, bool to_neighbours)
     else if (kind == MPI_GRAPH && mpi->Comm_rank(comm, &other) == MPI_SUCCESS)
         mpi->Graph_neighbors_count(comm, other, &count);
     else if (kind == MPI_DIST_GRAPH)
-        mpi->Dist_graph_neighbors_count(comm, are_sent ? &other : &count, are_sent ? &count : &other, &(int){0});
+        mpi->Dist_graph_neighbors_count(comm, are_sent ? &other : &count,
+                                        are_sent ? &count : &other, &(int){0});
     return count;
 }
 
@@ -226,11 +235,13 @@ typedef struct {
 static int compare_lists(const void *one, const void *other)
 {
     const type_list *a = one, *b = other;
-    return a->bytes != b->bytes ? (a->bytes > b->bytes) - (a->bytes < b->bytes) : memcmp(a->types, b->types, a->bytes);
+    return a->bytes != b->bytes ? (a->bytes > b->bytes) - (a->bytes < b->bytes)
+                                : memcmp(a->types, b->types, a->bytes);
 }
 
 /* One copy is kept of each list that has ever been used. */
-MPI_Datatype *offp_cross_peers_types(offp_crossing *call, const MPI_Datatype types[], bool are_sent, bool to_neighbours)
+MPI_Datatype *offp_cross_peers_types(offp_crossing *call, const MPI_Datatype types[], bool are_sent,
+                                     bool to_neighbours)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static void *lists;

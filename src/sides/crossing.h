@@ -18,7 +18,8 @@ enum {
 typedef struct {
     const char *name;
     unsigned traits;
-    /* Below another call, from MPI itself or a callback, handles are real ones for the most part. */
+    /* Below another call, from MPI itself or a callback, handles are real ones for the most part.
+     */
     bool is_nested;
     offp_shared *on; /* the record of its first communicator or window, if that has one */
     bool has_comm, has_win;
@@ -47,7 +48,8 @@ void offp_crossing_end(offp_crossing *call);
 #define OFFP_CROSSING(name, traits, next)                                                          \
     const offp_mpi_table *onward = offp_is_crossing ? &offp_mpi_real : &(next);                    \
     bool was_crossing __attribute__((cleanup(offp_crossing_restore), unused)) = offp_is_crossing;  \
-    offp_crossing call __attribute__((cleanup(offp_crossing_end))) = offp_crossing_begin(name, traits)
+    offp_crossing call __attribute__((cleanup(offp_crossing_end))) =                               \
+        offp_crossing_begin(name, traits)
 
 static inline void offp_crossing_restore(const bool *was_crossing)
 {
@@ -61,7 +63,8 @@ void offp_crossing_refuse(offp_crossing *call, offp_kind kind, const char *why);
 offp_shared *offp_cross_in(offp_crossing *call, offp_kind kind, void *handle);
 void offp_cross_out(offp_crossing *call, offp_kind kind, void *handles, long count);
 
-/* For a handle that the call may set to null: the first returns the name that the second puts back. */
+/* For a handle that the call may set to null: the first returns the name that the second puts back.
+ */
 uint64_t offp_cross_in_place(offp_crossing *call, offp_kind kind, void *handle);
 void offp_cross_back(offp_kind kind, void *handle, uint64_t name);
 
@@ -71,7 +74,8 @@ void offp_cross_requests_back(offp_crossing *call, MPI_Request requests[], int c
 
 /* The array is left alone. The result of the second outlasts the call, as MPI may need. */
 MPI_Datatype *offp_cross_types(offp_crossing *call, const MPI_Datatype types[], long count);
-MPI_Datatype *offp_cross_peers_types(offp_crossing *call, const MPI_Datatype types[], bool are_sent, bool to_neighbours);
+MPI_Datatype *offp_cross_peers_types(offp_crossing *call, const MPI_Datatype types[], bool are_sent,
+                                     bool to_neighbours);
 
 /* For an array of which MPI fills only a part. */
 void offp_cross_clear(MPI_Datatype types[], long count);

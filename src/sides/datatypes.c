@@ -22,11 +22,13 @@ static bool read_envelope(MPI_Datatype type, recipe *self)
 {
 #if MPI_VERSION >= 4
     MPI_Count counts[4];
-    offp_mpi_real.Type_get_envelope_c(type, &counts[0], &counts[1], &counts[2], &counts[3], &self->combiner);
+    offp_mpi_real.Type_get_envelope_c(type, &counts[0], &counts[1], &counts[2], &counts[3],
+                                      &self->combiner);
     if (counts[2] > 0)
         return false;
 #endif
-    offp_mpi_real.Type_get_envelope(type, &self->int_count, &self->address_count, &self->type_count, &self->combiner);
+    offp_mpi_real.Type_get_envelope(type, &self->int_count, &self->address_count, &self->type_count,
+                                    &self->combiner);
     return true;
 }
 
@@ -60,8 +62,8 @@ void offp_put_datatype(offp_writer *body, MPI_Datatype type)
     }
     self.ints = calloc((size_t)self.int_count + 1, sizeof *self.ints);
     make_room(&self);
-    offp_mpi_real.Type_get_contents(type, self.int_count, self.address_count, self.type_count, self.ints,
-                                    self.addresses, self.types);
+    offp_mpi_real.Type_get_contents(type, self.int_count, self.address_count, self.type_count,
+                                    self.ints, self.addresses, self.types);
     offp_put_ints(body, self.ints, self.int_count);
     offp_put_word(body, (uint64_t)self.address_count);
     offp_put_word(body, (uint64_t)self.type_count);
@@ -100,7 +102,8 @@ static void follow(const recipe *self, MPI_Datatype *made)
     else if (combiner == MPI_COMBINER_SUBARRAY)
         mpi->Type_create_subarray(n, i + 1, i + 1 + n, i + 1 + n + n, i[1 + 3 * n], old, made);
     else if (combiner == MPI_COMBINER_DARRAY)
-        mpi->Type_create_darray(n, i[1], i[2], i + 3, &i[3 + i[2]], &i[3 + 2 * i[2]], &i[3 + 3 * i[2]], i[3 + 4 * i[2]], old, made);
+        mpi->Type_create_darray(n, i[1], i[2], i + 3, &i[3 + i[2]], &i[3 + 2 * i[2]],
+                                &i[3 + 3 * i[2]], i[3 + 4 * i[2]], old, made);
     else if (combiner == MPI_COMBINER_RESIZED)
         mpi->Type_create_resized(old, a[0], a[1], made);
     else if (combiner == MPI_COMBINER_F90_REAL)

@@ -1,4 +1,5 @@
-/* Targets and synchronisation on a heterogeneous window, where rank r is the other side of rank r. */
+/* Targets and synchronisation on a heterogeneous window, where rank r is the other side of rank r.
+ */
 #include "base/numbers.h"
 #include "sides/windows.h"
 
@@ -23,7 +24,8 @@ int offp_cross_target(offp_crossing *call, int rank)
 
 static const offp_shared *find_heterogeneous(MPI_Win win)
 {
-    const offp_shared *record = offp_is_crossing ? NULL : offp_shared_find(OFFP_Win, offp_handle_load(OFFP_Win, &win));
+    const offp_shared *record =
+        offp_is_crossing ? NULL : offp_shared_find(OFFP_Win, offp_handle_load(OFFP_Win, &win));
     return record && record->is_heterogeneous ? record : NULL;
 }
 
@@ -44,7 +46,8 @@ static int fence(int promises, MPI_Win win)
     OFFP_CROSSING("MPI_Win_fence", OFFP_MEETS, offp_mpi_inside);
     offp_cross_in(&call, OFFP_Win, &win);
     offp_window *window = record->window;
-    int result = window->is_fenced ? onward->Win_flush_all(win) : onward->Win_lock_all(MPI_MODE_NOCHECK, win);
+    int result = window->is_fenced ? onward->Win_flush_all(win)
+                                   : onward->Win_lock_all(MPI_MODE_NOCHECK, win);
     if (result != MPI_SUCCESS)
         return result;
     window->is_fenced = true;
@@ -145,7 +148,9 @@ static int set_info(MPI_Win win, MPI_Info info)
 static int get_info(MPI_Win win, MPI_Info *info)
 {
     int result = next.Win_get_info(win, info);
-    return result == MPI_SUCCESS && find_heterogeneous(win) ? next.Info_set(*info, OFFP_HETEROGENEOUS, "true") : result;
+    return result == MPI_SUCCESS && find_heterogeneous(win)
+               ? next.Info_set(*info, OFFP_HETEROGENEOUS, "true")
+               : result;
 }
 
 void offp_link_window_epochs(offp_mpi_table *chain)

@@ -72,7 +72,8 @@ void offp_shared_await(const offp_shared *record)
 
 static offp_shared *find_predefined(const char *macro)
 {
-    for (const offp_predefined *it = offp_predefined_handles; it < offp_predefined_handles + offp_predefined_count; it++)
+    for (const offp_predefined *it = offp_predefined_handles;
+         it < offp_predefined_handles + offp_predefined_count; it++)
         if (strcmp(it->macro, macro) == 0)
             return offp_shared_find(it->kind, offp_handle_load(it->kind, it->handle));
     return NULL;
@@ -90,14 +91,16 @@ static void learn_partners_name(const char *macro, uint64_t name, uint64_t its_n
         offp_shared_add(own->kind, name)->same_as = own;
     else if (known != own)
         offp_sides_abort("%s of one side has the address of another handle of the other; turn "
-                         "address space randomisation on", macro);
+                         "address space randomisation on",
+                         macro);
 }
 
 void offp_handles_open(void)
 {
     offp_writer names = {0};
     MPI_Request request;
-    for (const offp_predefined *it = offp_predefined_handles; it < offp_predefined_handles + offp_predefined_count; it++) {
+    for (const offp_predefined *it = offp_predefined_handles;
+         it < offp_predefined_handles + offp_predefined_count; it++) {
         uint64_t name = offp_handle_load(it->kind, it->handle);
         if (!offp_shared_find(it->kind, name)) {
             offp_shared *record = offp_shared_add(it->kind, name);
@@ -108,15 +111,16 @@ void offp_handles_open(void)
         offp_put_word(&names, name);
         offp_put_word(&names, offp_handle_null(it->kind));
     }
-    offp_shared *world = find_predefined("MPI_COMM_WORLD"), *self = find_predefined("MPI_COMM_SELF");
+    offp_shared *world = find_predefined("MPI_COMM_WORLD"),
+                *self = find_predefined("MPI_COMM_SELF");
     offp_sides_need(world && self && !names.failed);
     world->own.comm = offp_mpi_world;
     world->id = 1;
     self->id = 2 + (uint64_t)offp_side.rank;
     self->first_rank = offp_side.rank;
 
-    offp_mpi_real.Isend(names.bytes.items, (int)names.bytes.count, MPI_BYTE, offp_across(offp_side.rank),
-                        OFFP_TAG_PREDEFINED, offp_side.post, &request);
+    offp_mpi_real.Isend(names.bytes.items, (int)names.bytes.count, MPI_BYTE,
+                        offp_across(offp_side.rank), OFFP_TAG_PREDEFINED, offp_side.post, &request);
     offp_letter theirs = offp_post_await(OFFP_TAG_PREDEFINED);
     while (theirs.rest.left > 0) {
         const char *macro = offp_take_text(&theirs);

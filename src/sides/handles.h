@@ -13,8 +13,17 @@
 
 /* Named as MPI's types are, for the generator's sake. */
 typedef enum {
-    OFFP_Comm, OFFP_Datatype, OFFP_Errhandler, OFFP_File, OFFP_Group, OFFP_Info, OFFP_Message,
-    OFFP_Op, OFFP_Request, OFFP_Win, OFFP_KINDS
+    OFFP_Comm,
+    OFFP_Datatype,
+    OFFP_Errhandler,
+    OFFP_File,
+    OFFP_Group,
+    OFFP_Info,
+    OFFP_Message,
+    OFFP_Op,
+    OFFP_Request,
+    OFFP_Win,
+    OFFP_KINDS
 } offp_kind;
 
 typedef struct {

@@ -11,7 +11,8 @@ bool offp_members_of_group(MPI_Group group, offp_members *members)
     offp_sides_need(numbers && members->ranks);
     for (int i = 0; i < members->count; i++)
         numbers[i] = i;
-    offp_mpi_real.Group_translate_ranks(group, members->count, numbers, offp_side.group, members->ranks);
+    offp_mpi_real.Group_translate_ranks(group, members->count, numbers, offp_side.group,
+                                        members->ranks);
     free(numbers);
     for (int i = 0; i < members->count; i++) {
         if (members->ranks[i] == MPI_UNDEFINED) {

@@ -104,7 +104,9 @@ static void describe(offp_writer *body, const offp_shared *record)
         free(members.ranks);
     } else if (record->kind == OFFP_Op) {
         offp_mpi_real.Op_commutative(record->own.op, &commutes);
-        offp_put_word(body, record->function && offp_side.runtime ? offp_side.runtime->device_function_of(record->function) : 0);
+        offp_put_word(body, record->function && offp_side.runtime
+                                ? offp_side.runtime->device_function_of(record->function)
+                                : 0);
         offp_put_word(body, (uint64_t)commutes);
     } else {
         offp_put_word(body, offp_errors_return(record));
@@ -189,7 +191,8 @@ static void take_group(offp_letter *letter, offp_shared *record)
     if (members.count > 0)
         offp_mpi_real.Group_incl(offp_side.group, members.count, members.ranks, &record->own.group);
     else
-        record->trouble = "is empty, or has processes of another job, and cannot cross into a target region";
+        record->trouble =
+            "is empty, or has processes of another job, and cannot cross into a target region";
     free(members.ranks);
 }
 
@@ -220,7 +223,8 @@ static void take_object(offp_letter *letter, offp_kind kind, uint64_t name)
     else if (kind == OFFP_Op)
         take_operation(letter, record);
     else if ((record->own.type = offp_take_datatype(letter)) == MPI_DATATYPE_NULL)
-        record->trouble = "has large counts or a part that the device lacks, and cannot cross into a target region";
+        record->trouble = "has large counts or a part that the device lacks, and cannot cross into "
+                          "a target region";
 }
 
 /* On a thread, since it may wait for a communicator that is still being made. */
@@ -279,7 +283,8 @@ static int set_comm_handler(MPI_Comm comm, MPI_Errhandler handler)
 static int create_operation(MPI_User_function *function, int commutes, MPI_Op *op)
 {
     int result = next.Op_create(function, commutes, op);
-    offp_shared *record = result == MPI_SUCCESS ? offp_shared_find(OFFP_Op, offp_handle_load(OFFP_Op, op)) : NULL;
+    offp_shared *record =
+        result == MPI_SUCCESS ? offp_shared_find(OFFP_Op, offp_handle_load(OFFP_Op, op)) : NULL;
     if (record)
         memcpy(&record->function, &function, sizeof function);
     return note_change(result, OFFP_Op, op);

@@ -29,7 +29,8 @@ void offp_put_text(offp_writer *body, const char *text)
 static void take(offp_letter *letter, void *data, size_t bytes)
 {
     if (!offp_reader_take(&letter->rest, data, bytes))
-        offp_sides_abort("a host and its service misunderstand each other; install the same Offpath on both");
+        offp_sides_abort(
+            "a host and its service misunderstand each other; install the same Offpath on both");
 }
 
 uint64_t offp_take_word(offp_letter *letter)
@@ -68,7 +69,8 @@ void offp_post_pause(double since)
 void offp_post_wait(MPI_Request *request)
 {
     int is_done = 0;
-    for (double since = offp_now(); offp_mpi_real.Test(request, &is_done, MPI_STATUS_IGNORE), !is_done;)
+    for (double since = offp_now();
+         offp_mpi_real.Test(request, &is_done, MPI_STATUS_IGNORE), !is_done;)
         offp_post_pause(since);
 }
 
@@ -76,7 +78,8 @@ static void send_body(int to, int tag, offp_writer *body)
 {
     MPI_Request request;
     offp_sides_need(!body->failed && body->bytes.count <= INT_MAX);
-    offp_mpi_real.Isend(body->bytes.items, (int)body->bytes.count, MPI_BYTE, to, tag, offp_side.post, &request);
+    offp_mpi_real.Isend(body->bytes.items, (int)body->bytes.count, MPI_BYTE, to, tag,
+                        offp_side.post, &request);
     offp_post_wait(&request);
     free(body->bytes.items);
 }
@@ -117,7 +120,8 @@ static bool try_to_receive(int from, int tag, offp_letter *letter)
 offp_letter offp_post_await(int reply_tag)
 {
     offp_letter reply;
-    for (double since = offp_now(); !try_to_receive(offp_across(offp_side.rank), reply_tag, &reply);)
+    for (double since = offp_now();
+         !try_to_receive(offp_across(offp_side.rank), reply_tag, &reply);)
         offp_post_pause(since);
     return reply;
 }

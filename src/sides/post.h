@@ -48,7 +48,8 @@ uint64_t offp_post_ask(offp_letter_kind kind, offp_writer *body);
 /* Frees the body, which may be NULL. */
 void offp_post_reply(const offp_letter *letter, offp_writer *body);
 
-/* For a handler, which must not hold up the letters behind it: runs `rest` on a thread of its own. */
+/* For a handler, which must not hold up the letters behind it: runs `rest` on a thread of its own.
+ */
 void offp_post_go_on(offp_letter *letter, void (*rest)(offp_letter *, void *), void *argument);
 
 /* Handles letters in their order, until one of kind END comes. */

@@ -36,7 +36,8 @@ static int code_of(const offp_crossing *call)
             wanted.code = codes.items[i].code;
     if (wanted.code == 0) {
         char text[MPI_MAX_ERROR_STRING];
-        snprintf(text, sizeof text, "Offpath: the %s %s", offp_kinds[wanted.kind].noun, wanted.fault);
+        snprintf(text, sizeof text, "Offpath: the %s %s", offp_kinds[wanted.kind].noun,
+                 wanted.fault);
         offp_mpi_real.Add_error_code(class_of(wanted.kind), &wanted.code);
         offp_mpi_real.Add_error_string(wanted.code, text);
         offp_sides_need(OFFP_PUSH(codes, wanted));
@@ -52,11 +53,14 @@ int offp_crossing_fail(const offp_crossing *call)
     bool has_win = call->has_win && call->win != MPI_WIN_NULL;
     MPI_Comm comm = call->has_comm && call->comm != MPI_COMM_NULL ? call->comm : offp_mpi_world;
     int code = code_of(call);
-    (void)(has_win ? mpi->Win_get_errhandler(call->win, &handler) : mpi->Comm_get_errhandler(comm, &handler));
+    (void)(has_win ? mpi->Win_get_errhandler(call->win, &handler)
+                   : mpi->Comm_get_errhandler(comm, &handler));
     /* MPI's own last words may not name the call or the cause. */
     if (handler == MPI_ERRORS_ARE_FATAL)
-        offp_sides_abort("MPI error in %s: the %s %s", call->name, offp_kinds[call->faulty].noun, call->fault);
+        offp_sides_abort("MPI error in %s: the %s %s", call->name, offp_kinds[call->faulty].noun,
+                         call->fault);
     mpi->Errhandler_free(&handler);
-    (void)(has_win ? mpi->Win_call_errhandler(call->win, code) : mpi->Comm_call_errhandler(comm, code));
+    (void)(has_win ? mpi->Win_call_errhandler(call->win, code)
+                   : mpi->Comm_call_errhandler(comm, code));
     return code;
 }

@@ -25,7 +25,8 @@ static inline int offp_across(int rank)
 }
 
 /* For what leaves the two sides out of step. Ends the job. */
-_Noreturn void offp_sides_abort(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
+_Noreturn void offp_sides_abort(const char *format, ...)
+    __attribute__((format(printf, 1, 2), cold));
 
 static inline void offp_sides_need(bool has_memory)
 {

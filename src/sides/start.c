@@ -29,7 +29,8 @@ void offp_sides_abort(const char *format, ...)
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     fflush(stdout);
-    dprintf(STDERR_FILENO, "offpath: rank %d%s: %s\n", offp_side.rank, offp_side.is_device ? "'s device" : "", text);
+    dprintf(STDERR_FILENO, "offpath: rank %d%s: %s\n", offp_side.rank,
+            offp_side.is_device ? "'s device" : "", text);
     offp_job_aborts(EXIT_FAILURE);
     offp_sleep(0.1); /* MPICH's launcher drops what it has not read by then */
     if (offp_side.is_running)
@@ -44,7 +45,7 @@ bool offp_has_two_sides(void)
 
 bool offp_is_service(void)
 {
-return offp_side.is_device;
+    return offp_side.is_device;
 }
 
 static void split_world(void)
@@ -75,7 +76,8 @@ static void read_letters(void *unused)
     offp_post_serve();
 }
 
-/* As the oldest attribute of MPI_COMM_SELF, it comes behind all that the program does in MPI_Finalize. */
+/* As the oldest attribute of MPI_COMM_SELF, it comes behind all that the program does in
+ * MPI_Finalize. */
 static int part(MPI_Comm comm, int key, void *value, void *state)
 {
     (void)comm, (void)key, (void)value, (void)state;
@@ -109,7 +111,8 @@ static int init_thread(int *argc, char ***argv, int required, int *provided)
     offp_mpi_real.Comm_create_keyval(MPI_COMM_NULL_COPY_FN, part, &key, NULL);
     offp_mpi_real.Comm_set_attr(MPI_COMM_SELF, key, NULL);
     offp_mpi_real.Comm_free_keyval(&key);
-    if (!offp_side.is_device && offp_thread_start("offpath-post", read_letters, NULL, &reader) != OFFP_OK)
+    if (!offp_side.is_device &&
+        offp_thread_start("offpath-post", read_letters, NULL, &reader) != OFFP_OK)
         offp_sides_abort("%s", offp_last_error());
     return MPI_SUCCESS;
 }
@@ -131,7 +134,9 @@ static int programs_init_thread(int *argc, char ***argv, int required, int *prov
     OFFP_CROSSING("MPI_Init", 0, next);
     (void)onward;
     *provided = MPI_THREAD_MULTIPLE;
-    return atomic_exchange(&has_started_early, false) ? MPI_SUCCESS : next.Init_thread(argc, argv, required, provided);
+    return atomic_exchange(&has_started_early, false)
+               ? MPI_SUCCESS
+               : next.Init_thread(argc, argv, required, provided);
 }
 
 static int programs_init(int *argc, char ***argv)
@@ -192,7 +197,8 @@ __attribute__((destructor)) static void release_service(void)
     struct rusage children = {0};
     const char *run = getenv(OFFP_RUN_VARIABLE);
     getrusage(RUSAGE_CHILDREN, &children);
-    if (getenv(OFFP_JOB_VARIABLE) && run && strtol(run, NULL, 10) == getpid() && children.ru_minflt == 0)
+    if (getenv(OFFP_JOB_VARIABLE) && run && strtol(run, NULL, 10) == getpid() &&
+        children.ru_minflt == 0)
         start_early();
     if (has_started_early && starter == getpid())
         MPI_Finalize();
@@ -200,7 +206,7 @@ __attribute__((destructor)) static void release_service(void)
 
 static bool is_running(void)
 {
-return offp_side.is_running;
+    return offp_side.is_running;
 }
 
 static void offer(const offp_runtime_hooks *runtime)
@@ -224,7 +230,8 @@ static void settle(void)
 static uint64_t translate(uint64_t pointer)
 {
     for (offp_kind kind = 0; offp_side.is_running && kind < OFFP_KINDS; kind++) {
-        const offp_shared *record = offp_kinds[kind].bytes == sizeof pointer ? offp_shared_find(kind, pointer) : NULL;
+        const offp_shared *record =
+            offp_kinds[kind].bytes == sizeof pointer ? offp_shared_find(kind, pointer) : NULL;
         if (record && record->is_predefined)
             return record->partners_name;
     }
@@ -263,4 +270,5 @@ static double tick(void)
     return OFFP_TIMING.on ? offp_ticker_period(&offp_meter_ledger->ticker) : 0;
 }
 
-const offp_job_hooks OFFP_JOB_HOOKS = {is_running, offer, join, settle, translate, start_service, serve, ticks_communicating, tick};
+const offp_job_hooks OFFP_JOB_HOOKS = {
+    is_running, offer, join, settle, translate, start_service, serve, ticks_communicating, tick};

@@ -29,7 +29,8 @@ void offp_ask_for_tally(void)
 {
     if (!OFFP_TIMING.on)
         return;
-    offp_letter reply = offp_post_await(offp_post_send(offp_across(offp_side.rank), OFFP_LETTER_TALLY, &(offp_writer){0}));
+    offp_letter reply = offp_post_await(
+        offp_post_send(offp_across(offp_side.rank), OFFP_LETTER_TALLY, &(offp_writer){0}));
     while (reply.rest.left > 0) {
         offp_logged_operation calls = {.is_copy = true};
         snprintf(calls.name, sizeof calls.name, "%s" OFFP_IN_REGIONS, offp_take_text(&reply));

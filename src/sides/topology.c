@@ -33,7 +33,8 @@ void offp_put_topology(offp_writer *body, MPI_Comm comm)
     else if (kind == MPI_GRAPH)
         mpi->Graph_get(comm, counts[0], counts[1], lists[0], lists[1]);
     else if (kind == MPI_DIST_GRAPH)
-        mpi->Dist_graph_neighbors(comm, counts[0], lists[0], lists[1], counts[2], lists[2], lists[3]);
+        mpi->Dist_graph_neighbors(comm, counts[0], lists[0], lists[1], counts[2], lists[2],
+                                  lists[3]);
     offp_put_word(body, (uint64_t)kind);
     offp_put_word(body, (uint64_t)is_weighted);
     for (int i = 0; i < MOST_LISTS; i++) {
@@ -55,9 +56,9 @@ MPI_Comm offp_take_topology(offp_letter *letter, MPI_Comm plain)
     else if (kind == MPI_GRAPH)
         mpi->Graph_create(plain, counts[0], lists[0], lists[1], false, &shaped);
     else if (kind == MPI_DIST_GRAPH)
-        mpi->Dist_graph_create_adjacent(plain, counts[0], lists[0], is_weighted ? lists[1] : MPI_UNWEIGHTED,
-                                        counts[2], lists[2], is_weighted ? lists[3] : MPI_UNWEIGHTED,
-                                        MPI_INFO_NULL, false, &shaped);
+        mpi->Dist_graph_create_adjacent(
+            plain, counts[0], lists[0], is_weighted ? lists[1] : MPI_UNWEIGHTED, counts[2],
+            lists[2], is_weighted ? lists[3] : MPI_UNWEIGHTED, MPI_INFO_NULL, false, &shaped);
     if (shaped != plain)
         mpi->Comm_free(&plain);
     for (int i = 0; i < MOST_LISTS; i++)

@@ -41,7 +41,8 @@ void offp_watch_note_request(MPI_Request request, const char *call, const offp_s
     enum { MOST_NOTED = 64 };
     pthread_mutex_lock(&lock);
     if (requests.count < MOST_NOTED)
-        has_requests |= OFFP_PUSH(requests, ((noted){request, {call, on->id, .first_rank = on->first_rank}}));
+        has_requests |=
+            OFFP_PUSH(requests, ((noted){request, {call, on->id, .first_rank = on->first_rank}}));
     pthread_mutex_unlock(&lock);
 }
 
@@ -98,7 +99,8 @@ void offp_watch_look(void)
     pthread_mutex_lock(&lock);
     LIST_FOREACH (watch, &watches, entry) {
         watch->first_seen = watch->first_seen > 0 ? watch->first_seen : now;
-        if (!late.call && now - watch->first_seen > patience() && now - watch->last_told > between_reminders()) {
+        if (!late.call && now - watch->first_seen > patience() &&
+            now - watch->last_told > between_reminders()) {
             watch->last_told = now;
             late = *watch;
         }
@@ -128,7 +130,8 @@ static void diagnose(const waiter *host, const waiter *device)
     char text[512];
     snprintf(text, sizeof text,
              "for over %g s, rank %d has been in %s on the host and rank %d in %s in a target "
-             "region, on the same communicator or window; all ranks must enter a collective on the same side",
+             "region, on the same communicator or window; all ranks must enter a collective on the "
+             "same side",
              patience(), host->rank, host->call, device->rank, device->call);
     if (offp_process_settings()->timeout > 0)
         offp_sides_abort("%s", text);

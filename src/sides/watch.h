@@ -22,7 +22,8 @@ void offp_watch_note_request(MPI_Request request, const char *call, const offp_s
 void offp_watch_forget_request(MPI_Request request);
 bool offp_watch_has_requests(void);
 
-/* Returns whether it is such a request, and then begins `watch` unless that is NULL or has begun. */
+/* Returns whether it is such a request, and then begins `watch` unless that is NULL or has begun.
+ */
 bool offp_watch_request(offp_watch *watch, MPI_Request request);
 
 /* From the thread that reads the letters, now and then. */

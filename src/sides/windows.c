@@ -24,7 +24,8 @@ static int create(const offp_mpi_table *mpi, memory *it, MPI_Info info, MPI_Comm
         return mpi->Win_create(it->base, it->bytes, (int)it->unit, info, comm, win);
     if (it->flavour == DYNAMIC)
         return mpi->Win_create_dynamic(info, comm, win);
-    return (it->flavour == SHARED ? mpi->Win_allocate_shared : mpi->Win_allocate)(it->bytes, (int)it->unit, info, comm, &it->base, win);
+    return (it->flavour == SHARED ? mpi->Win_allocate_shared : mpi->Win_allocate)(
+        it->bytes, (int)it->unit, info, comm, &it->base, win);
 }
 
 /* Both sides at once. It takes no hints, since the fences here need locks. */
@@ -56,7 +57,8 @@ static uint64_t pin(offp_window *window, const memory *it, uint64_t device)
     device = offp_side.runtime->pin(it->base, (size_t)it->bytes, device);
     window->pinned = device ? it->base : NULL;
     if (!device)
-        offp_warn("a window's memory is mapped only in part, or does not fit, so on the device the window is empty");
+        offp_warn("a window's memory is mapped only in part, or does not fit, so on the device the "
+                  "window is empty");
     return device;
 }
 
@@ -72,7 +74,9 @@ static void make_counterpart(offp_letter *letter, void *unused)
     offp_members members = offp_take_members(letter);
     fill_in(&made, head[0], members, head[1]);
     if (!offp_side.is_device && it.flavour == CREATED) {
-        it.base = offp_side.runtime && it.bytes > 0 ? offp_side.runtime->host_address_of(head[3], (size_t)it.bytes) : NULL;
+        it.base = offp_side.runtime && it.bytes > 0
+                      ? offp_side.runtime->host_address_of(head[3], (size_t)it.bytes)
+                      : NULL;
         it.bytes = it.base ? it.bytes : 0;
     }
     if (made.is_heterogeneous) {
@@ -101,19 +105,26 @@ void offp_read_window(offp_letter *letter)
 }
 
 /* A host's own window has been made by now, unless it is heterogeneous. */
-static void share(MPI_Comm comm, offp_members members, bool is_heterogeneous, memory *it, MPI_Win *win)
+static void share(MPI_Comm comm, offp_members members, bool is_heterogeneous, memory *it,
+                  MPI_Win *win)
 {
     offp_shared made = {OFFP_Win, .own.win = *win, .is_told = true, .bridge = MPI_COMM_NULL};
     fill_in(&made, offp_agree_on_id(comm), members, is_heterogeneous);
-    /* MPI would put all of it into one segment, with locks that two architectures read differently. */
+    /* MPI would put all of it into one segment, with locks that two architectures read differently.
+     */
     if (is_heterogeneous && it->flavour == ALLOCATED) {
         offp_mpi_real.Alloc_mem(it->bytes + 1, MPI_INFO_NULL, &it->base);
         made.window->allocated = it->base;
         it->flavour = CREATED;
     }
-    uint64_t there = offp_side.is_device || it->flavour != CREATED ? (uintptr_t)it->base : pin(made.window, it, 0);
-    const uint64_t head[] = {made.id, is_heterogeneous, it->flavour, there,
-                             there || it->flavour != CREATED ? (uint64_t)it->bytes : 0, (uint64_t)it->unit};
+    uint64_t there = offp_side.is_device || it->flavour != CREATED ? (uintptr_t)it->base
+                                                                   : pin(made.window, it, 0);
+    const uint64_t head[] = {made.id,
+                             is_heterogeneous,
+                             it->flavour,
+                             there,
+                             there || it->flavour != CREATED ? (uint64_t)it->bytes : 0,
+                             (uint64_t)it->unit};
     offp_writer body = {0}, name = {0};
     offp_writer_put(&body, head, sizeof head);
     offp_put_ints(&body, members.ranks, members.count);
@@ -154,7 +165,8 @@ static int make(const char *name, memory it, MPI_Info info, MPI_Comm comm, void 
     int result = is_heterogeneous ? MPI_SUCCESS : create(onward, &it, info, comm, win);
     if (result != MPI_SUCCESS)
         return result;
-    if (!call.is_nested && (is_heterogeneous || !offp_side.is_device) && offp_members_of(comm, false, &members))
+    if (!call.is_nested && (is_heterogeneous || !offp_side.is_device) &&
+        offp_members_of(comm, false, &members))
         share(comm, members, is_heterogeneous, &it, win);
     else
         offp_cross_name(&call, OFFP_Win, win);
@@ -164,19 +176,23 @@ static int make(const char *name, memory it, MPI_Info info, MPI_Comm comm, void 
     return MPI_SUCCESS;
 }
 
-static int win_create(void *base, MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm, MPI_Win *win)
+static int win_create(void *base, MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm,
+                      MPI_Win *win)
 {
     return make("MPI_Win_create", (memory){CREATED, base, bytes, unit}, info, comm, NULL, win);
 }
 
-static int win_allocate(MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm, void *base, MPI_Win *win)
+static int win_allocate(MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm, void *base,
+                        MPI_Win *win)
 {
     return make("MPI_Win_allocate", (memory){ALLOCATED, NULL, bytes, unit}, info, comm, base, win);
 }
 
-static int win_allocate_shared(MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm, void *base, MPI_Win *win)
+static int win_allocate_shared(MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm, void *base,
+                               MPI_Win *win)
 {
-    return make("MPI_Win_allocate_shared", (memory){SHARED, NULL, bytes, unit}, info, comm, base, win);
+    return make("MPI_Win_allocate_shared", (memory){SHARED, NULL, bytes, unit}, info, comm, base,
+                win);
 }
 
 static int win_create_dynamic(MPI_Info info, MPI_Comm comm, MPI_Win *win)
@@ -218,7 +234,8 @@ void offp_read_free_window(offp_letter *letter)
 {
     offp_shared *record = offp_shared_find(OFFP_Win, offp_take_word(letter));
     if (!record)
-        offp_sides_abort("MPI_Win_free was called on both sides of a window; one frees it for both");
+        offp_sides_abort(
+            "MPI_Win_free was called on both sides of a window; one frees it for both");
     offp_post_go_on(letter, free_counterpart, record);
 }
 

@@ -8,7 +8,8 @@
 static void alltoall_alone(void)
 {
     enum { BLOCK = 1 << 16 };
-    int size = size_of(WORLD), rank = rank_in(WORLD), *in = calloc((size_t)size * BLOCK, sizeof *in);
+    int size = size_of(WORLD), rank = rank_in(WORLD),
+        *in = calloc((size_t)size * BLOCK, sizeof *in);
     volatile bool is_done = false;
     CHECK(in);
 #pragma omp target nowait map(from : in [0:size * BLOCK]) depend(out : in)

@@ -14,10 +14,15 @@ static void send_in_mode(int mode, int values[], int count, int to, MPI_Comm com
 {
     MPI_Request request;
     if (mode < 4) {
-        (mode == 0 ? MPI_Send : mode == 1 ? MPI_Ssend : mode == 2 ? MPI_Bsend : MPI_Rsend)(values, count, MPI_INT, to, mode, comm);
+        (mode == 0   ? MPI_Send
+         : mode == 1 ? MPI_Ssend
+         : mode == 2 ? MPI_Bsend
+                     : MPI_Rsend)(values, count, MPI_INT, to, mode, comm);
         return;
     }
-    (mode == 4 ? MPI_Isend : mode == 5 ? MPI_Issend : MPI_Send_init)(values, count, MPI_INT, to, mode, comm, &request);
+    (mode == 4   ? MPI_Isend
+     : mode == 5 ? MPI_Issend
+                 : MPI_Send_init)(values, count, MPI_INT, to, mode, comm, &request);
     if (mode == 6)
         MPI_Startall(1, &request);
     for (int is_done = 0; !is_done;)
@@ -31,7 +36,8 @@ static void send_in_mode(int mode, int values[], int count, int to, MPI_Comm com
 static void ring(MPI_Comm comm, bool crosses)
 {
     bool is_host = omp_is_initial_device();
-    int *out = malloc(LONG * sizeof *out), *in = malloc(LONG * sizeof *in), bytes = 16 * LONG, count;
+    int *out = malloc(LONG * sizeof *out), *in = malloc(LONG * sizeof *in), bytes = 16 * LONG,
+        count;
     int expected = mark(neighbour(-1), is_host != crosses);
     void *buffer = malloc((size_t)bytes);
     CHECK(out && in && buffer);
@@ -42,7 +48,8 @@ static void ring(MPI_Comm comm, bool crosses)
         MPI_Status status;
         out[length - 1] = mark(rank_in(comm), is_host) + 1000 * round;
         MPI_Irecv(in, LONG, MPI_INT, MPI_ANY_SOURCE, round % MODES, comm, &requests[1]);
-        MPI_Sendrecv(NULL, 0, MPI_INT, neighbour(-1), 99, NULL, 0, MPI_INT, neighbour(1), 99, comm, NO_STATUS);
+        MPI_Sendrecv(NULL, 0, MPI_INT, neighbour(-1), 99, NULL, 0, MPI_INT, neighbour(1), 99, comm,
+                     NO_STATUS);
         send_in_mode(round % MODES, out, length, neighbour(1), comm);
         MPI_Waitany(2, requests, &index, &status);
         MPI_Get_count(&status, MPI_INT, &count);
@@ -64,11 +71,13 @@ static void check_world(int rank, int size)
     MPI_Comm node;
     char text[MPI_MAX_OBJECT_NAME];
     int number, is_set, *value;
-    CHECK(rank_in(WORLD) == rank && size_of(WORLD) == size && size_of(MPI_COMM_SELF) == 1 && offp_regions_have_mpi());
+    CHECK(rank_in(WORLD) == rank && size_of(WORLD) == size && size_of(MPI_COMM_SELF) == 1 &&
+          offp_regions_have_mpi());
     MPI_Comm_group(WORLD, &group);
     CHECK(MPI_Group_size(group, &number) == MPI_SUCCESS && number == size);
     MPI_Group_free(&group);
-    MPI_Comm_split_type(MPI_Comm_f2c(MPI_Comm_c2f(WORLD)), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_split_type(MPI_Comm_f2c(MPI_Comm_c2f(WORLD)), MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL,
+                        &node);
     CHECK(size_of(node) <= size && MPI_Comm_f2c(MPI_Comm_c2f(node)) == node);
     MPI_Comm_free(&node);
     MPI_Comm_get_name(WORLD, text, &number);
@@ -82,7 +91,8 @@ static void check_world(int rank, int size)
 static void collectives(MPI_Comm comm, MPI_Datatype type, MPI_Op op)
 {
     enum { MOST = 8 };
-    int rank = rank_in(comm), size = size_of(comm), sum, out[MOST], in[MOST], ones[MOST], places[MOST];
+    int rank = rank_in(comm), size = size_of(comm), sum, out[MOST], in[MOST], ones[MOST],
+        places[MOST];
     MPI_Datatype types[MOST];
     MPI_Request request;
     MPI_Allreduce(&rank, &sum, 1, type, op, comm);
@@ -100,7 +110,8 @@ static bool says(int code, const char *words)
 {
     char text[MPI_MAX_ERROR_STRING];
     int length;
-    return code != MPI_SUCCESS && MPI_Error_string(code, text, &length) == MPI_SUCCESS && strstr(text, words);
+    return code != MPI_SUCCESS && MPI_Error_string(code, text, &length) == MPI_SUCCESS &&
+           strstr(text, words);
 }
 #pragma omp end declare target
 
@@ -159,7 +170,8 @@ static void hosts_communicators(void)
         MPI_Intercomm_create(half, 0, WORLD, !(rank % 2), 0, &inter);
     MPI_Cart_create(reversed, 1, &size, (int[]){1}, 0, &cartesian);
     MPI_Cart_shift(cartesian, 0, 1, &from, &to);
-    MPI_Dist_graph_create_adjacent(WORLD, 1, &left, MPI_UNWEIGHTED, 1, (int[]){neighbour(1)}, MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &graph);
+    MPI_Dist_graph_create_adjacent(WORLD, 1, &left, MPI_UNWEIGHTED, 1, (int[]){neighbour(1)},
+                                   MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &graph);
     MPI_Comm_idup(half, &later, &request);
     MPI_Wait(&request, NO_STATUS);
 #pragma omp target
@@ -204,7 +216,8 @@ static MPI_Datatype make_type(int kind)
     else if (kind == 7)
         MPI_Type_create_subarray(2, shape, part, zeros, MPI_ORDER_C, MPI_INT, &type);
     else if (kind == 8)
-        MPI_Type_create_darray(3, 0, 1, (int[]){6}, (int[]){MPI_DISTRIBUTE_CYCLIC}, ones, (int[]){3}, MPI_ORDER_C, MPI_INT, &type);
+        MPI_Type_create_darray(3, 0, 1, (int[]){6}, (int[]){MPI_DISTRIBUTE_CYCLIC}, ones,
+                               (int[]){3}, MPI_ORDER_C, MPI_INT, &type);
     else
         MPI_Type_contiguous(2, inner, &type);
     MPI_Type_free(&inner);
@@ -228,7 +241,7 @@ static void datatypes(void)
             if (kind > 0)
                 MPI_Type_free(&kept);
             if (kind < 9)
-MPI_Type_dup(type, &kept);
+                MPI_Type_dup(type, &kept);
             MPI_Type_free(&all[1]);
         }
         MPI_Type_free(&type);
@@ -255,14 +268,16 @@ static void what_cannot_cross(void)
 #pragma omp target map(hosts) map(from : its_own, devices)
     {
         CHECK(says(MPI_Wait(&hosts, NO_STATUS), "request is the host's, and cannot cross"));
-        CHECK(says(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, op, WORLD), "has a host function"));
+        CHECK(says(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, op, WORLD),
+                   "has a host function"));
         CHECK(says(MPI_Bcast(&value, 1, MPI_INT, 0, across), "is HETEROGENEOUS"));
         MPI_Irecv(NULL, 0, MPI_INT, 0, 0, MPI_COMM_SELF, &its_own);
         MPI_Comm_dup(WORLD, &devices);
     }
     CHECK(says(MPI_Wait(&its_own, NO_STATUS), "request was made in a target region"));
     CHECK(says(MPI_Barrier(devices), "communicator was made in a target region"));
-    CHECK(says(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, across), "is HETEROGENEOUS"));
+    CHECK(
+        says(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, across), "is HETEROGENEOUS"));
     CHECK(says(MPI_Comm_dup_with_info(WORLD, vague, &unmade), "neither true nor false"));
     CHECK(MPI_Request_free(&hosts) == MPI_SUCCESS);
 #pragma omp target map(its_own)
@@ -288,7 +303,8 @@ static void offpaths_halos(void)
         offp_grid_desc line = {sizeof line, 1, {10L * size_of(WORLD)}, .periodic = {true}};
         offp_field_desc ints = {sizeof ints, MPI_INT, .ghost = {2}};
         CHECK(!offp_comm_create(WORLD, &it.comm) && !offp_queue_create("thread", NULL, &it.queue));
-        CHECK(!offp_grid_create(it.comm, &line, &it.grid) && !offp_field_create(it.grid, it.queue, &ints, &it.field));
+        CHECK(!offp_grid_create(it.comm, &line, &it.grid) &&
+              !offp_field_create(it.grid, it.queue, &ints, &it.field));
         CHECK(!offp_halo_gather_init(1, &it.field, OFFP_STAR, MPI_INFO_NULL, &it.halo));
     }
 #pragma omp target map(to : it)
@@ -298,9 +314,12 @@ static void offpaths_halos(void)
         int *cells = block.origin;
         for (int i = 0; i < 10; i++)
             cells[i] = 10 * rank_in(WORLD) + i;
-        CHECK(!offp_enqueue_start(it.queue, 1, &it.halo) && !offp_enqueue_wait(it.queue, 1, &it.halo));
-        CHECK(!offp_queue_wait(it.queue) && cells[-2] == 10 * neighbour(-1) + 8 && cells[11] == 10 * neighbour(1) + 1);
-        CHECK(!offp_request_free(it.halo) && !offp_field_free(it.field) && !offp_grid_free(it.grid));
+        CHECK(!offp_enqueue_start(it.queue, 1, &it.halo) &&
+              !offp_enqueue_wait(it.queue, 1, &it.halo));
+        CHECK(!offp_queue_wait(it.queue) && cells[-2] == 10 * neighbour(-1) + 8 &&
+              cells[11] == 10 * neighbour(1) + 1);
+        CHECK(!offp_request_free(it.halo) && !offp_field_free(it.field) &&
+              !offp_grid_free(it.grid));
         CHECK(!offp_queue_free(it.queue) && !offp_comm_free(it.comm));
     }
 }

@@ -17,7 +17,8 @@
 
 _Noreturn static void fail(const char *file, int line, const char *condition)
 {
-    printf("%s:%d, on the %s: %s\n", file, line, omp_is_initial_device() ? "host" : "device", condition);
+    printf("%s:%d, on the %s: %s\n", file, line, omp_is_initial_device() ? "host" : "device",
+           condition);
     exit(9);
 }
 

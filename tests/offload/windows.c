@@ -57,7 +57,8 @@ static void check_cells(const long cells[], bool is_target, bool is_origin_host)
 }
 #pragma omp end declare target
 
-static void one_direction(MPI_Win win, long cells[], int way, bool is_origin_host, bool is_target_host)
+static void one_direction(MPI_Win win, long cells[], int way, bool is_origin_host,
+                          bool is_target_host)
 {
     MPI_Group next = only(neighbour(1)), previous = only(neighbour(-1));
     reset(cells);
@@ -141,11 +142,13 @@ int main(int argc, char **argv)
         MPI_Win win;
 #pragma omp target data map(alloc : storage)
         {
-            MPI_Win_create(storage, sizeof storage, sizeof(long), crosses ? info : MPI_INFO_NULL, WORLD, &win);
+            MPI_Win_create(storage, sizeof storage, sizeof(long), crosses ? info : MPI_INFO_NULL,
+                           WORLD, &win);
             both_origins(win, storage, crosses);
             MPI_Win_free(&win);
         }
-        MPI_Win_allocate(sizeof storage, sizeof(long), MPI_INFO_NULL, crosses ? across : WORLD, &cells, &win);
+        MPI_Win_allocate(sizeof storage, sizeof(long), MPI_INFO_NULL, crosses ? across : WORLD,
+                         &cells, &win);
         both_origins(win, cells, crosses);
         MPI_Win_free(&win);
     }

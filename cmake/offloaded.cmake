@@ -1,0 +1,32 @@
+# Programs with target regions are compiled by this build's own offpath cc.
+find_program(OFFPATH_CLANG NAMES clang-19 clang-22 DOC "The clang for offpath-weather; without it that is left out")
+if(OFFPATH_CLANG AND NOT CMAKE_CROSSCOMPILING AND NOT OFFPATH_SANITIZE)
+  file(CONFIGURE OUTPUT offload_probe.c CONTENT "#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }\n")
+  execute_process(COMMAND ${OFFPATH_CLANG} -fopenmp -fuse-ld=lld offload_probe.c -o offload_probe
+                  WORKING_DIRECTORY ${PROJECT_BINARY_DIR} RESULT_VARIABLE clang_lacks_parts ERROR_QUIET)
+else()
+  set(clang_lacks_parts ON)
+endif()
+if(clang_lacks_parts)
+  message(STATUS "This build has no offpath-weather, which needs clang 19 or 22 with lld and libomp")
+endif()
+
+function(offpath_offloaded name)
+  cmake_parse_arguments(arg "" "" "SOURCES;DEPENDS" ${ARGN})
+  # Never built: it tells the linter the flags.
+  add_library(${name}-lint OBJECT EXCLUDE_FROM_ALL ${arg_SOURCES})
+  target_compile_options(${name}-lint PRIVATE -fopenmp -Wno-pedantic)
+  target_link_libraries(${name}-lint PRIVATE offpath)
+  if(clang_lacks_parts)
+    return()
+  endif()
+  set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name})
+  add_custom_command(OUTPUT ${program}
+    COMMAND ${CMAKE_COMMAND} -E env OFFPATH_CLANG=${OFFPATH_CLANG} --unset=OFFPATH_SYSROOT
+            $<TARGET_FILE:offpath-cli> cc -std=c17 -D_GNU_SOURCE -O3 -ffp-contract=off -Wall -Wextra
+            $<$<BOOL:${OFFPATH_WERROR}>:-Werror> ${arg_SOURCES} -lm -Wl,-rpath,${CMAKE_INSTALL_RPATH}
+            -o ${program}
+    DEPENDS ${arg_SOURCES} ${arg_DEPENDS} offpath-cli offpath-cc offpath-linker
+    COMMAND_EXPAND_LISTS VERBATIM)
+  add_custom_target(${name}-program ALL DEPENDS ${program})
+endfunction()
