@@ -175,7 +175,7 @@ class SharedMemory(OnAnyChannel, OffloadCase):
             found = json.loads(Path("report.json").read_text())["device_work"]
             seen = {it["name"].split(":")[0]: (it["count"], it["bytes"]) for it in found}
             copies = {"copy to the device": (10, 8320), "copy from the device": (10, 8080)}
-            self.assertEqual(seen, {"round_trips": (10, 0)} | copies)
+            self.assertEqual(seen, {"round_trips": (10, None)} | copies)
 
 
 @needs_clang
@@ -197,7 +197,7 @@ class Stream(OnAnyChannel, OffloadCase):
 
     def test_a_crash_behind_a_pipeline_is_noticed(self):
         result = self.case("crash", OFFPATH_SERVICE=f"cat | {shlex.quote(str(SERVICE))} | cat")
-        self.assert_fails(result, "during the region at crash:")
+        self.assertRegex(result.stderr, "died of signal .* during the region at crash:")
 
     def test_a_command_that_is_no_service(self):
         newer = r"printf '\177offpath-service\7\0\0\0'; cat"

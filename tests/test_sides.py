@@ -95,12 +95,12 @@ class Lives(Job):
         self.assertIn("the service has ended with MPI_Finalize", result.stderr)
 
     def test_more_waiting_regions_than_helper_threads(self):
-        self.assert_prints(self.job(1, "waiting", 40, 8), "")
+        self.assert_prints(self.job(1, "waiting", 40, 7), "")
         self.assert_prints(
-            self.job(1, "waiting", 20, 16, LIBOMP_NUM_HIDDEN_HELPER_THREADS="16"), ""
+            self.job(1, "waiting", 20, 15, LIBOMP_NUM_HIDDEN_HELPER_THREADS="16"), ""
         )
         stuck = self.launch(
-            1, "timeout", 3, self.build("jobs"), "waiting", 9, 9, OFFPATH_TIMEOUT="0.5"
+            1, "timeout", 3, self.build("jobs"), "waiting", 8, 8, OFFPATH_TIMEOUT="0.5"
         )
         self.assertIn("raise LIBOMP_NUM_HIDDEN_HELPER_THREADS", stuck.stderr)
 

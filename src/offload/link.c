@@ -146,7 +146,8 @@ static void keep_alive(void)
     pthread_mutex_unlock(&sending);
 }
 
-/* A further region cannot even begin, and these may be waiting for it. */
+/* One helper only manages the others. A further region cannot even begin, and these may be waiting
+ * for it. */
 static void warn_if_helpers_are_stuck(void)
 {
     enum { HELPERS = 8, MOST_HELPERS = 16 };
@@ -161,7 +162,7 @@ static void warn_if_helpers_are_stuck(void)
         number = call->is_nowait && !number ? call->number : number;
     }
     pthread_mutex_unlock(&lock);
-    if (number != newest || waiting < helpers || helpers < 1) {
+    if (number != newest || waiting < helpers - 1 || waiting == 0) {
         newest = number;
         since = offp_now();
     } else if (offp_now() - since > service.patience) {
