@@ -64,7 +64,7 @@ static figures measure(line it, char *data)
 
 static void run_direction(line it, char *data, bool from_device, bool crosses)
 {
-    figures found = {0};
+    figures found, own;
     it.is_origin = it.peer != 0 || crosses;
     line other = it;
     other.is_origin = from_device;
@@ -72,9 +72,9 @@ static void run_direction(line it, char *data, bool from_device, bool crosses)
         it.is_origin = !from_device;
 #pragma omp target nowait firstprivate(other) map(found)
         found = measure(other, data);
-        figures hosts = measure(it, data);
+        own = measure(it, data);
 #pragma omp taskwait
-        found = from_device ? found : hosts;
+        found = from_device ? found : own;
     } else {
 #pragma omp target if (from_device) firstprivate(it) map(found)
         found = measure(it, data);

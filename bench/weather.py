@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def stepping_seconds(programs: Path, size: str, time: str, offload: list[str]) -> float:
-    command = [programs / "offpath", "run", "-n", "1", *offload, "--", programs / "offpath-weather"]
+    command = [f"{programs}/offpath", "run", "-n", "1", *offload, f"{programs}/offpath-weather"]
     quiet = os.environ | {"OFFPATH_REPORT": "off"}
     printed = subprocess.check_output(
         [*command, "--size", size, "--time", time], env=quiet, text=True

@@ -11,12 +11,17 @@ if(clang_lacks_parts)
   message(STATUS "This build has no offpath-weather, which needs clang 19 or 22 with lld and libomp")
 endif()
 
+# A target that is never built: it tells the linter how offpath cc compiles the files.
+function(offpath_lint_offloaded name)
+  add_library(${name}-lint OBJECT EXCLUDE_FROM_ALL ${ARGN})
+  target_compile_options(${name}-lint PRIVATE -fopenmp -Wno-pedantic)
+  target_include_directories(${name}-lint PRIVATE ${PROJECT_SOURCE_DIR}/src/cc/include)
+  target_link_libraries(${name}-lint PRIVATE offpath)
+endfunction()
+
 function(offpath_offloaded name)
   cmake_parse_arguments(arg "" "" "SOURCES;DEPENDS" ${ARGN})
-  # Never built: it tells the linter the flags.
-  add_library(${name}-lint OBJECT EXCLUDE_FROM_ALL ${arg_SOURCES})
-  target_compile_options(${name}-lint PRIVATE -fopenmp -Wno-pedantic)
-  target_link_libraries(${name}-lint PRIVATE offpath)
+  offpath_lint_offloaded(${name} ${arg_SOURCES})
   if(clang_lacks_parts)
     return()
   endif()

@@ -97,11 +97,8 @@ set_target_properties(settings-table test-internals test-meter test-placement ${
 add_library(fuzz-targets OBJECT fuzz_ckpt.c fuzz_npy.c fuzz_order.c fuzz_report.c)
 target_include_directories(fuzz-targets PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 
-# Never built: it tells the linter how the tests compile these with offpath cc.
 file(GLOB offloaded offload/*.c)
-add_library(offloaded OBJECT EXCLUDE_FROM_ALL ${offloaded} ../bench/offload.c)
-target_compile_options(offloaded PRIVATE -fopenmp -Wno-pedantic)
-target_link_libraries(offloaded PRIVATE offpath)
+offpath_lint_offloaded(offloaded ${offloaded} ../bench/offload.c)
 
 list(APPEND test_environment PYTHONDONTWRITEBYTECODE=1 TEST_BUILD=${PROJECT_BINARY_DIR}
      TEST_LAUNCHER=${MPIEXEC_EXECUTABLE} TEST_SANITIZE=${OFFPATH_SANITIZE})

@@ -10,8 +10,9 @@ import time
 import unittest
 from pathlib import Path
 
-import hosts
 import numpy as np
+
+import hosts
 from offloading import (
     OFFPATH,
     PRELOAD,

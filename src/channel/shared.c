@@ -32,6 +32,7 @@ typedef struct {
 
 _Static_assert(sizeof(page) <= OFFP_SHARED_CHANNEL_BYTES, "the rings fit");
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the sender writes the last line. */
 typedef struct {
     offp_channel channel;
     ring *out, *in;

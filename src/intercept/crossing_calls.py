@@ -1,4 +1,4 @@
-"""Writes the adapter that turns names into handles, for jobs with two sides: see sides/crossing.h."""
+"""Writes the adapter that turns names into handles: see sides/crossing.h. For Python 3.6."""
 
 import re
 from typing import List, Tuple
@@ -107,7 +107,7 @@ def crossing_call(
 
 
 def predefined_handles(macros: str) -> str:
-    """From the preprocessor's list of macros: a cast in MPICH, and a macro's argument in Open MPI."""
+    """A handle's type is a cast in MPICH's macros, and an argument in Open MPI's."""
     pattern = rf"#define (MPI_\w+) (?:OMPI_PREDEFINED_GLOBAL|\()?\s*\(\s*MPI_({KINDS})\s*[,)]"
     rows = "".join(
         f'    {{"{macro}", OFFP_{kind}, &(const MPI_{kind}){{{macro}}}}},\n'
@@ -115,5 +115,6 @@ def predefined_handles(macros: str) -> str:
     )
     return (
         f"const offp_predefined offp_predefined_handles[] = {{\n{rows}}};\n"
-        "const size_t offp_predefined_count = sizeof offp_predefined_handles / sizeof(offp_predefined);\n"
+        "const size_t offp_predefined_count =\n"
+        "    sizeof offp_predefined_handles / sizeof(offp_predefined);\n"
     )

@@ -73,7 +73,7 @@ static void copy_directly(offp_pieces *pieces, bool are_writes)
 {
     double began = pieces->count > 0 && offp_offload_is_timed() ? offp_now() : 0;
     size_t kept = 0, copied = 0;
-    for (size_t i = 0; i < pieces->count; i++) {
+    for (size_t i = 0; pieces->items && i < pieces->count; i++) {
         const offp_piece *piece = &pieces->items[i];
         char *view = host_view_of(piece->device, piece->bytes);
         copied += view ? piece->bytes : 0;

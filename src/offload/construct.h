@@ -26,10 +26,12 @@ typedef struct {
     offp_batch batch;
 } offp_construct;
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `clause` */
 #define OFFP_EACH_CLAUSE(clause, construct)                                                        \
     for (offp_clause *clause = (construct)->clauses.items,                                         \
                      *clauses_end = clause + (construct)->clauses.count;                           \
          clause != clauses_end; clause++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* construct.c. `what` completes "during ". */
 void offp_construct_read(offp_construct *self, const char *what, const offp_location *location,

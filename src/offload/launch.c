@@ -314,15 +314,14 @@ offp_ending offp_service_reap(const offp_service *service)
     if (service->process == 0)
         return (offp_ending){EXIT_FAILURE, "has gone"};
     shutdown(service->socket, SHUT_RDWR);
-    for (double began = offp_now(), waited = 0; waited < PATIENCE_AT_END;
-         waited = offp_now() - began) {
+    for (double began = offp_now(); offp_now() - began < PATIENCE_AT_END;) {
         int status;
         pid_t ended = waitpid(service->process, &status, WNOHANG);
         if (ended > 0)
             return offp_ending_of(WIFSIGNALED(status) ? WTERMSIG(status) : 0, WEXITSTATUS(status));
         if (ended < 0) /* the program reaps its children itself */
             return (offp_ending){EXIT_FAILURE, "ended"};
-        offp_sleep(100e-6 + waited / 8);
+        offp_sleep(100e-6 + (offp_now() - began) / 8);
     }
     kill_all_of(service->process);
     return (offp_ending){EXIT_FAILURE, "hung up"};

@@ -69,7 +69,7 @@ static void warn_of_mpi(void *library)
 void offp_image_load(const offp_order *order)
 {
     OFFP_ARRAY(void *) found = {0};
-    image *loaded = malloc(sizeof *loaded);
+    image *loaded = calloc(1, sizeof *loaded);
     if (!loaded || !OFFP_PUSH(found, (void *)loaded))
         offp_service_fail("out of memory");
     const char *why = open_image(order, loaded);

@@ -37,8 +37,9 @@ static int accept_offer(const offp_offer *offer)
     uint64_t token = 0;
     int memory = offer->memory < 0 ? -1 : open_hosts(offer, offer->memory, O_RDWR);
     if (memory >= 0 && pread(memory, &token, sizeof token, OFFP_TOKEN_OFFSET) == sizeof token &&
-        token == offer->token && open_hosts(offer, offer->services_life, O_WRONLY) >= 0 &&
-        (hosts_life = open_hosts(offer, offer->hosts_life, O_RDONLY)) >= 0)
+        token == offer->token && open_hosts(offer, offer->services_life, O_WRONLY) >= 0)
+        hosts_life = open_hosts(offer, offer->hosts_life, O_RDONLY);
+    if (hosts_life >= 0)
         return memory;
     if (memory >= 0)
         close(memory);

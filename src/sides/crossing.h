@@ -48,7 +48,7 @@ void offp_crossing_end(offp_crossing *call);
 #define OFFP_CROSSING(name, traits, next)                                                          \
     const offp_mpi_table *onward = offp_is_crossing ? &offp_mpi_real : &(next);                    \
     bool was_crossing __attribute__((cleanup(offp_crossing_restore), unused)) = offp_is_crossing;  \
-    offp_crossing call __attribute__((cleanup(offp_crossing_end))) =                               \
+    offp_crossing call __attribute__((cleanup(offp_crossing_end), unused)) =                       \
         offp_crossing_begin(name, traits)
 
 static inline void offp_crossing_restore(const bool *was_crossing)

@@ -157,9 +157,10 @@ static int make(const char *name, memory it, MPI_Info info, MPI_Comm comm, void 
         offp_read_heterogeneous_key(&call, info, &is_heterogeneous);
     if (is_heterogeneous && it.flavour == SHARED)
         offp_crossing_refuse(&call, OFFP_Win, "cannot be both shared and HETEROGENEOUS");
-    if (is_heterogeneous && (it.bytes < 0 || it.unit <= 0 || !win))
-        offp_crossing_refuse(&call, OFFP_Win, "has a negative size, or a unit below 1");
-    if (call.fault)
+    if (!win || (is_heterogeneous && (it.bytes < 0 || it.unit <= 0)))
+        offp_crossing_refuse(&call, OFFP_Win,
+                             "has a negative size, a unit below 1, or no place to go");
+    if (call.fault || !win)
         return offp_crossing_fail(&call);
 
     int result = is_heterogeneous ? MPI_SUCCESS : create(onward, &it, info, comm, win);

@@ -155,6 +155,7 @@ static void nested_pointers(void)
 static void strides(void)
 {
     int box[4][6][8] = {0}, three = omp_get_num_devices() + 2;
+    CHECK(three == 3);
 #pragma omp target data map(to : box)
     {
 #pragma omp target

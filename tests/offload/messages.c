@@ -115,6 +115,8 @@ static bool says(int code, const char *words)
 }
 #pragma omp end declare target
 
+MPI_User_function add;
+
 /* NOLINTNEXTLINE(readability-non-const-parameter): an MPI_User_function */
 void add(void *in, void *inout, int *count, MPI_Datatype *type)
 {
