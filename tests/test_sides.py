@@ -92,6 +92,7 @@ class Lives(Job):
         for name, count in (("outside", 6), ("no_init", 2), ("nothing", 0)):
             self.assert_prints(self.job(2, name), count * line)
         self.assert_prints(self.launch(1, "bash", "-c", f"{self.build('jobs')} greet; true"), line)
+        self.assert_prints(self.job(2, "unfinished"), 2 * "finished\n")
         result = self.job(1, "outside", **OVER_MPI)
         self.assertIn("the service has ended with MPI_Finalize", result.stderr)
 
@@ -216,6 +217,10 @@ class Weather(WeatherJob):
             said, state = self.weather(ranks, *options, "--share", share)
             self.assertEqual(said["on devices"], f"{columns} columns")
             self.assertEqual(state.tobytes(), np.load("alone.npy").tobytes())
+
+    def test_without_a_device_the_host_does_all(self):
+        result = self.launch(1, WEATHER, "--size", "20x10", OMP_TARGET_OFFLOAD="disabled")
+        self.assertIn(" 0 columns", result.stdout)
 
     def test_bad_options(self):
         for *options, phrase in (

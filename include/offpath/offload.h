@@ -12,7 +12,7 @@ OFFP_BEGIN_DECLS
 #define OFFP_HETEROGENEOUS "HETEROGENEOUS"
 
 /* Local. Whether regions may call MPI, as they may under `offpath run -n N --offload ARCH` between
- * MPI_Init and MPI_Finalize. */
+ * MPI_Init and MPI_Finalize, unless OpenMP's settings keep them on the host. */
 OFFP_API bool offp_regions_have_mpi(void);
 
 OFFP_END_DECLS

@@ -7,17 +7,19 @@
 
 #include <stdint.h>
 
-/* Set for a host of such a job. */
+/* Set for a host of such a job, until it has joined. */
 #define OFFP_JOB_VARIABLE "_OFFPATH_JOB"
 
 /* What the runtime offers in return. Each gives 0 if there is none. */
 typedef struct {
     /* Keeps a window's copy on the device in one place until it is unpinned: at `device`, unless
-     * that is 0. */
-    uint64_t (*pin)(void *base, size_t bytes, uint64_t device);
-    void (*unpin)(void *base);
+     * that is 0. If it `holds`, that counts as being mapped. */
+    uint64_t (*pin)(void *base, size_t bytes, uint64_t device, bool holds);
+    void (*unpin)(void *base, bool holds);
+    bool (*offloads)(void); /* to the default device */
     void *(*host_address_of)(uint64_t device, size_t bytes);
     uint64_t (*device_function_of)(uint64_t function);
+    void (*await_tasks)(void); /* a taskwait */
     void (*before_finalize)(void);
 } offp_runtime_hooks;
 

@@ -26,6 +26,8 @@ offp_status offp_add_emulator(const offp_device_kind *kind, offp_command *comman
         if (offp_program_find(name, path) != 0)
             continue;
         offp_command_add(command, "%s", path);
+        offp_command_add(command, "-U");
+        offp_command_add(command, "LD_PRELOAD");
         offp_command_add(command, "-L");
         offp_command_add(command, "%s", kind->sysroot);
         return OFFP_OK;

@@ -14,6 +14,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static offp_status find_own_service(char path[PATH_MAX])
@@ -65,6 +66,17 @@ static void set_half_of(const char *name, long number)
         setenv(name, text, true);
 }
 
+/* The file stays open in the program, or the script, that this process becomes. */
+static offp_status mark_as_host(void)
+{
+    char path[PATH_MAX];
+    int file = memfd_create("offpath-job", 0);
+    if (file < 0)
+        return offp_io_failure("create", "a file in memory", errno);
+    OFFP_TRY(offp_path_print(path, "/proc/%ld/fd/%d", (long)getpid(), file));
+    return setenv(OFFP_JOB_VARIABLE, path, true) == 0 ? OFFP_OK : OFFP_FAIL_NOMEM();
+}
+
 offp_status offp_take_side(const char *side, unsigned machine)
 {
     static offp_command service;
@@ -83,7 +95,7 @@ offp_status offp_take_side(const char *side, unsigned machine)
         setenv("UCX_TLS", "^cma", false);
     }
     if (!is_paired || number % 2 == 0)
-        return setenv(OFFP_JOB_VARIABLE, "1", true) == 0 ? OFFP_OK : OFFP_FAIL_NOMEM();
+        return mark_as_host();
     OFFP_TRY(offp_add_local_service(machine, &service));
     if (service.failed)
         return OFFP_FAIL_NOMEM();

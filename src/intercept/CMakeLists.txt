@@ -17,7 +17,7 @@ add_library(offpath-mpi SHARED ${generated}
   process.c ranks.c staged_collectives.c staged_messages.c staging.c staging_pool.c termination.c
   tracked.c ../collect/collector.c ../collect/cupti.c ../collect/offload.c ../collect/openacc.c
   ../comm/datatype.c ../comm/runtime.c ../meter/link.c ../meter/lock.c ../meter/meter.c ../meter/openmp.c)
-set(sides channel comms crossing datatypes epochs handles members objects post refusal start tally
+set(sides channel comms crossing datatypes epochs handles members objects operations post refusal start tally
           topology watch windows world)
 list(TRANSFORM sides REPLACE "(.+)" "../sides/\\1.c")
 target_sources(offpath-mpi PRIVATE ${sides})

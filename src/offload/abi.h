@@ -32,6 +32,8 @@ typedef struct {
     const char *text;
 } offp_location;
 
+static const offp_location offp_nowhere = {.text = ";unknown;unknown;0;0;;"};
+
 typedef void (*offp_mapper)(void *handle, void *base, void *begin, int64_t bytes, uint64_t type,
                             const char *name);
 
@@ -106,6 +108,7 @@ struct offp_task {
 /* NOLINTBEGIN(bugprone-reserved-identifier) */
 int omp_get_default_device(void);
 int __kmpc_get_target_offload(void);
+int32_t __kmpc_omp_taskwait(const offp_location *location, int32_t thread);
 int32_t __kmpc_global_thread_num(const offp_location *location);
 offp_task *__kmpc_omp_target_task_alloc(const offp_location *location, int32_t thread,
                                         int32_t flags, size_t task_bytes, size_t shared_bytes,

@@ -91,16 +91,15 @@ static int32_t run_task(int32_t thread, offp_task *task)
 /* A depend object points at its dependences, and the item before them holds their number. */
 static int defer(const transfer *self, int count, offp_dependence *const objects[])
 {
-    static const offp_location nowhere = {.text = ";unknown;unknown;0;0;;"};
     OFFP_ARRAY(offp_dependence) all = {0};
     for (int i = 0; i < count; i++)
         for (intptr_t j = 0; j < objects[i][-1].address; j++)
             offp_need_memory(OFFP_PUSH(all, objects[i][j]));
-    int32_t thread = __kmpc_global_thread_num(&nowhere);
-    offp_task *task =
-        __kmpc_omp_target_task_alloc(&nowhere, thread, 0, sizeof *task, sizeof *self, run_task, -1);
+    int32_t thread = __kmpc_global_thread_num(&offp_nowhere);
+    offp_task *task = __kmpc_omp_target_task_alloc(&offp_nowhere, thread, 0, sizeof *task,
+                                                   sizeof *self, run_task, -1);
     memcpy(task->shared, self, sizeof *self);
-    __kmpc_omp_task_with_deps(&nowhere, thread, task, (int32_t)all.count, all.items, 0, NULL);
+    __kmpc_omp_task_with_deps(&offp_nowhere, thread, task, (int32_t)all.count, all.items, 0, NULL);
     free(all.items);
     return 0;
 }

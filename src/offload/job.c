@@ -19,27 +19,39 @@ static offp_mapping *add_pinned(char *base, size_t bytes, uint64_t device)
     return mapping;
 }
 
-static uint64_t pin(void *base, size_t bytes, uint64_t device)
+static uint64_t pin(void *base, size_t bytes, uint64_t device, bool holds)
 {
     offp_device_lock();
     offp_mapping *mapping = offp_table_find(base, bytes);
     mapping = !mapping ? add_pinned(base, bytes, device) : device ? NULL : mapping;
     device = offp_mapping_holds(mapping, base, bytes) ? offp_mapping_translate(mapping, base) : 0;
     if (device)
-        mapping->pins++;
+        mapping->pins++, mapping->holds += holds;
     offp_device_unlock();
     return device;
 }
 
 /* Memory that MPI has allocated goes with its window, mapped or not. */
-static void unpin(void *base)
+static void unpin(void *base, bool holds)
 {
     offp_device_lock_quietly();
     offp_mapping *mapping = offp_table_find(base, 0);
+    if (mapping)
+        mapping->holds -= holds;
     if (mapping && --mapping->pins == 0 && mapping->origin == OFFP_MAPPED &&
         (mapping->references + mapping->holds == 0 || !mapping->block.address))
         offp_table_remove(mapping);
     offp_device_unlock();
+}
+
+static bool offloads(void)
+{
+    return offp_side_of_directive(-1) == OFFP_ON_DEVICE;
+}
+
+static void await_tasks(void)
+{
+    __kmpc_omp_taskwait(&offp_nowhere, __kmpc_global_thread_num(&offp_nowhere));
 }
 
 static void *host_address_of(uint64_t device, size_t bytes)
@@ -68,7 +80,12 @@ static uint64_t device_function_of(uint64_t function)
 
 __attribute__((constructor)) static void offer(void)
 {
-    static const offp_runtime_hooks hooks = {pin, unpin, host_address_of, device_function_of,
+    static const offp_runtime_hooks hooks = {pin,
+                                             unpin,
+                                             offloads,
+                                             host_address_of,
+                                             device_function_of,
+                                             await_tasks,
                                              offp_device_before_finalize};
     if (&OFFP_JOB_HOOKS)
         OFFP_JOB_HOOKS.offer(&hooks);

@@ -59,10 +59,11 @@ static void find_storage(const offp_construct *self, offp_clause *clause)
         clause->mapping = offp_table_add(fresh);
     } else if (!offp_mapping_holds(found, clause->begin, clause->bytes) &&
                !(clause->type & OFFP_MAP_IMPLICIT)) {
-        offp_clause_fail(
-            self, clause,
-            "overlaps %td bytes at %p that are mapped already, and reaches beyond them",
-            found->end - found->begin, (void *)found->begin);
+        offp_clause_fail(self, clause,
+                         "overlaps %td bytes at %p that are %s, and reaches beyond them",
+                         found->end - found->begin, (void *)found->begin,
+                         found->pins ? "an MPI window's (map the whole before making the window)"
+                                     : "mapped already");
     }
 }
 

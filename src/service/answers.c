@@ -100,7 +100,8 @@ void offp_answers_open(offp_channel *channel)
     if (pipe2(crashes, O_CLOEXEC | O_NONBLOCK) != 0 || pipe2(ends, O_CLOEXEC) != 0 ||
         fcntl(ends[0], F_SETFL, O_NONBLOCK) != 0 || dup2(ends[1], STDOUT_FILENO) < 0)
         offp_service_fail("cannot make a pipe for the regions' output: %s", strerror(errno));
-    setvbuf(stdout, NULL, _IOLBF, BUFSIZ);
+    static char line[BUFSIZ]; /* MPICH has left the stream without a buffer */
+    setvbuf(stdout, line, _IOLBF, sizeof line);
     printed = ends[0];
     out.channel = channel;
     handle_crashes();

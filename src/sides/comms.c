@@ -109,13 +109,13 @@ static void make_counterpart(offp_letter *letter, void *argument)
     offp_shared *record = argument;
     bool returns = offp_take_word(letter), is_awaited = offp_take_word(letter);
     offp_members local = offp_take_members(letter), remote = offp_take_members(letter);
-    MPI_Comm gathered = offp_members_gather(local, record->id);
     if (remote.count > 0) {
-        int leader = remote.ranks[0] + (offp_side.is_device ? offp_side.size : 0);
-        record->own.comm = offp_members_bridge(gathered, leader, record->id);
-        offp_mpi_real.Comm_free(&gathered);
+        bool is_first = local.ranks[0] < remote.ranks[0], is_device = offp_side.is_device;
+        const offp_members groups[] = {is_first ? local : remote, is_first ? remote : local};
+        record->own.comm = offp_meeting_bridge(
+            offp_members_meet(groups, (bool[]){is_device, is_device}, record->id));
     } else {
-        record->own.comm = offp_take_topology(letter, gathered);
+        record->own.comm = offp_take_topology(letter, offp_members_gather(local, record->id));
     }
     set_returns(record, returns);
     record->is_pending = false;
@@ -140,10 +140,7 @@ static void switch_record(offp_shared *record, bool is_heterogeneous)
     offp_members members;
     if (is_heterogeneous && record->bridge == MPI_COMM_NULL &&
         offp_members_of(record->own.comm, false, &members)) {
-        uint64_t id = offp_mix(record->id, 0);
-        MPI_Comm gathered = offp_members_gather(members, id);
-        record->bridge = offp_members_bridge(gathered, offp_across(members.ranks[0]), id);
-        offp_mpi_real.Comm_free(&gathered);
+        record->bridge = offp_meeting_bridge(offp_partners_meet(members, offp_mix(record->id, 0)));
         offp_comm_spread_handler(record);
         free(members.ranks);
     }
@@ -191,6 +188,18 @@ void offp_read_heterogeneous_key(offp_crossing *call, MPI_Info info, bool *wante
     free(members.ranks);
 }
 
+void offp_agree_on_heterogeneous(offp_crossing *call, bool wanted)
+{
+    int wishes = 1 << wanted, is_inter = 1;
+    if (!call->is_nested && call->has_comm && call->comm != MPI_COMM_NULL)
+        offp_mpi_real.Comm_test_inter(call->comm, &is_inter);
+    if (!is_inter)
+        offp_mpi_real.Allreduce(MPI_IN_PLACE, &wishes, 1, MPI_INT, MPI_BOR, call->comm);
+    if (wishes == 3)
+        offp_crossing_refuse(call, OFFP_Info,
+                             "makes it " OFFP_HETEROGENEOUS " on some ranks and not on others");
+}
+
 /* Collective. `comm` is the program's name for it. */
 static int switch_both_sides(int result, const MPI_Comm *comm, bool is_heterogeneous)
 {
@@ -220,13 +229,16 @@ static int switch_both_sides(int result, const MPI_Comm *comm, bool is_heterogen
 /* What the communicator is if it `inherits`, unless the info object says otherwise. */
 static int decide(const char *name, MPI_Comm comm, MPI_Info info, bool inherits, bool *wanted)
 {
-    OFFP_CROSSING(name, 0, next);
+    bool blocks = !strstr(name, "idup");
+    OFFP_CROSSING(name, OFFP_MEETS, next);
     (void)onward;
     offp_cross_in(&call, OFFP_Comm, &comm);
     offp_cross_in(&call, OFFP_Info, &info);
     *wanted = inherits && call.on && call.on->is_heterogeneous;
     offp_read_heterogeneous_key(&call, info, wanted);
-    if (*wanted && strstr(name, "idup"))
+    if (blocks)
+        offp_agree_on_heterogeneous(&call, *wanted);
+    else if (*wanted)
         offp_crossing_refuse(&call, OFFP_Comm,
                              "cannot become " OFFP_HETEROGENEOUS
                              " in a nonblocking call; use MPI_Comm_dup");

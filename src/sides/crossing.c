@@ -32,18 +32,17 @@ static const char *why_unknown(offp_kind kind)
     if (kind == OFFP_Request || kind == OFFP_Message || kind == OFFP_File ||
         kind == OFFP_Errhandler)
         return "is the host's, and cannot cross into a target region";
-    return "is unknown in this target region: it has been freed, or is no valid one";
+    return "is unknown in this target region: it is younger than the region, has been freed, or is "
+           "no valid one";
 }
 
-/* A nested call's handle may be a real one that happens to equal a name of the host's. */
+/* In MPICH, a nested call's handle may be a real one that happens to equal a name of the host's. */
 static offp_shared *find(const offp_crossing *call, offp_kind kind, uint64_t name)
 {
-    bool may_have_record = kind == OFFP_Comm || kind == OFFP_Win ||
-                           offp_is_device_name(kind, name) != offp_side.is_device;
-    offp_shared *record = may_have_record ? offp_shared_find(kind, name) : NULL;
-    return record && call->is_nested && !record->is_predefined && !offp_is_device_name(kind, name)
-               ? NULL
-               : record;
+    offp_shared *record = offp_shared_find(kind, name);
+    bool is_ambiguous = call->is_nested && offp_side.is_device &&
+                        !offp_is_device_name(kind, name) && offp_kinds[kind].bytes < sizeof(void *);
+    return record && is_ambiguous && !record->is_predefined ? NULL : record;
 }
 
 static void note_subject(offp_crossing *call, offp_kind kind, void *handle, offp_shared *record)
@@ -53,14 +52,14 @@ static void note_subject(offp_crossing *call, offp_kind kind, void *handle, offp
     call->has_comm = kind == OFFP_Comm;
     call->has_win = kind == OFFP_Win;
     memcpy(call->has_comm ? (void *)&call->comm : &call->win, handle, offp_kinds[kind].bytes);
+    if (record && call->has_comm && record->is_heterogeneous && call->traits & OFFP_SENDS)
+        offp_handle_store(kind, handle, offp_handle_load(kind, &record->bridge));
     if (!record || call->is_nested)
         return;
     call->on = record;
     if (call->has_comm && record->is_heterogeneous && call->traits & OFFP_MOVES_DATA)
         offp_crossing_refuse(call, kind,
                              "is HETEROGENEOUS, and a collective moves data only within one side");
-    if (call->has_comm && record->is_heterogeneous && call->traits & OFFP_SENDS)
-        offp_handle_store(kind, handle, offp_handle_load(kind, &record->bridge));
     if (call->traits & OFFP_MEETS && record->id)
         offp_watch_begin(&call->watch, call->name, record);
 }
@@ -69,7 +68,7 @@ offp_shared *offp_cross_in(offp_crossing *call, offp_kind kind, void *handle)
 {
     uint64_t name = offp_handle_load(kind, handle), real = name;
     bool is_devices = offp_is_device_name(kind, name);
-    offp_shared *record = find(call, kind, name);
+    offp_shared *record = kind == OFFP_Request ? NULL : find(call, kind, name);
     const char *trouble = NULL;
     if (record) {
         offp_shared_await(record);
@@ -133,7 +132,6 @@ uint64_t offp_cross_in_place(offp_crossing *call, offp_kind kind, void *handle)
     if (call->fault) {
         offp_handle_store(kind, handle, name);
     } else if (call->traits & OFFP_FREES) {
-        record = record || offp_side.is_device ? record : offp_shared_find(kind, name);
         call->on = NULL;
         if (record && !record->is_predefined)
             offp_object_freed(record);
@@ -172,6 +170,8 @@ void offp_cross_requests_in(offp_crossing *call, MPI_Request requests[], int cou
 {
     bool has_names = !call->is_nested;
     for (int i = 0; requests && i < count; i++) {
+        if (offp_handle_load(OFFP_Request, &requests[i]) == offp_partners_null_request)
+            requests[i] = MPI_REQUEST_NULL;
         has_names |= is_devices(&requests[i]);
         if (requests[i] != MPI_REQUEST_NULL && is_devices(&requests[i]) != offp_side.is_device)
             offp_cross_in(call, OFFP_Request, &(MPI_Request){requests[i]});

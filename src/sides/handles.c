@@ -22,6 +22,8 @@ const offp_kind_facts offp_kinds[OFFP_KINDS] = {
     FACTS(Request, "request", MPI_REQUEST_NULL, MPI_ERR_REQUEST),
     FACTS(Win, "window", MPI_WIN_NULL, MPI_ERR_WIN)};
 
+uint64_t offp_partners_null_request;
+
 static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
 static void *roots[OFFP_KINDS];
 
@@ -59,6 +61,8 @@ void offp_shared_remove(offp_shared *record)
     pthread_rwlock_wrlock(&lock);
     tdelete(&record->name, &roots[record->kind], compare);
     pthread_rwlock_unlock(&lock);
+    if (record->alias)
+        offp_shared_remove(record->alias);
     if (record->bridge != MPI_COMM_NULL)
         offp_mpi_real.Comm_free(&record->bridge);
     free(record);
@@ -127,6 +131,8 @@ void offp_handles_open(void)
         uint64_t name = offp_take_word(&theirs);
         learn_partners_name(macro, name, offp_take_word(&theirs));
     }
+    offp_partners_null_request =
+        offp_shared_find(OFFP_Request, offp_handle_null(OFFP_Request))->partners_name;
     offp_post_wait(&request);
     free(theirs.bytes);
     free(names.bytes.items);

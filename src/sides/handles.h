@@ -85,7 +85,10 @@ typedef struct offp_shared {
     atomic_bool is_pending; /* it is still being made here */
 
     bool is_predefined;
-    struct offp_shared *same_as; /* this side's, for a predefined name of the partner's */
+    struct offp_shared
+        *same_as; /* this side's, for a predefined name of the partner's; or the other way */
+    struct offp_shared
+        *alias; /* of a host's datatype on a device: under its real handle, flipped */
     uint64_t partners_name;
 
     /* For its maker, which tells of it late: see objects.c. */
@@ -105,6 +108,7 @@ typedef struct offp_shared {
 
 /* Collective with the partner. */
 void offp_handles_open(void);
+extern uint64_t offp_partners_null_request;
 
 offp_shared *offp_shared_find(offp_kind kind, uint64_t name);
 

@@ -61,20 +61,52 @@ static int tag_of(uint64_t id)
     return (int)(id % (uint64_t)(is_known ? *bound : 32767));
 }
 
-MPI_Comm offp_members_gather(offp_members members, uint64_t id)
+static MPI_Comm carve(MPI_Comm parent, offp_members members, uint64_t id)
 {
-    MPI_Group group;
-    MPI_Comm gathered;
-    offp_mpi_real.Group_incl(offp_side.group, members.count, members.ranks, &group);
-    offp_mpi_real.Comm_create_group(offp_side.groups, group, tag_of(id), &gathered);
+    MPI_Group all, group;
+    MPI_Comm part;
+    /* MPICH 4.0 crashes in MPI_Comm_create_group unless the parent has been asked for its group. */
+    offp_mpi_real.Comm_group(parent, &all);
+    offp_mpi_real.Group_incl(all, members.count, members.ranks, &group);
+    offp_mpi_real.Comm_create_group(parent, group, tag_of(id), &part);
     offp_mpi_real.Group_free(&group);
-    offp_mpi_real.Comm_set_errhandler(gathered, MPI_ERRORS_ARE_FATAL);
-    return gathered;
+    offp_mpi_real.Group_free(&all);
+    offp_mpi_real.Comm_set_errhandler(part, MPI_ERRORS_ARE_FATAL);
+    return part;
 }
 
-MPI_Comm offp_members_bridge(MPI_Comm gathered, int leader, uint64_t id)
+MPI_Comm offp_members_gather(offp_members members, uint64_t id)
+{
+    return carve(offp_side.groups, members, id);
+}
+
+offp_meeting offp_members_meet(const offp_members groups[2], const bool are_devices[2], uint64_t id)
+{
+    offp_members all = {calloc((size_t)groups[0].count + (size_t)groups[1].count, sizeof(int)), 0};
+    offp_sides_need(all.ranks);
+    for (int which = 0; which < 2; which++)
+        for (int i = 0; i < groups[which].count; i++)
+            all.ranks[all.count++] =
+                groups[which].ranks[i] + (are_devices[which] ? offp_side.size : 0);
+    offp_meeting meeting = {.both = carve(offp_side.bridges, all, id)};
+    int rank;
+    offp_mpi_real.Comm_rank(meeting.both, &rank);
+    meeting.other_leader = rank < groups[0].count ? groups[0].count : 0;
+    offp_mpi_real.Comm_split(meeting.both, meeting.other_leader, 0, &meeting.own);
+    free(all.ranks);
+    return meeting;
+}
+
+offp_meeting offp_partners_meet(offp_members members, uint64_t id)
+{
+    return offp_members_meet((offp_members[]){members, members}, (bool[]){false, true}, id);
+}
+
+MPI_Comm offp_meeting_bridge(offp_meeting meeting)
 {
     MPI_Comm bridge;
-    offp_mpi_real.Intercomm_create(gathered, 0, offp_side.bridges, leader, tag_of(id), &bridge);
+    offp_mpi_real.Intercomm_create(meeting.own, 0, meeting.both, meeting.other_leader, 0, &bridge);
+    offp_mpi_real.Comm_free(&meeting.own);
+    offp_mpi_real.Comm_free(&meeting.both);
     return bridge;
 }

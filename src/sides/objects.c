@@ -202,10 +202,23 @@ static void take_operation(offp_letter *letter, offp_shared *record)
     MPI_User_function *function;
     memcpy(&function, &address, sizeof function);
     if (function)
-        offp_mpi_real.Op_create(function, (int)commutes, &record->own.op);
+        offp_mpi_real.Op_create(offp_stand_in_for(function), (int)commutes, &record->own.op);
     else
         record->trouble = "has a host function, which cannot cross into a target region; create it "
                           "there, or make the function declare target indirect";
+}
+
+static void take_datatype(offp_letter *letter, offp_shared *record)
+{
+    record->own.type = offp_take_datatype(letter);
+    if (record->own.type == MPI_DATATYPE_NULL) {
+        record->trouble = "has large counts or a part that the device lacks, and cannot cross into "
+                          "a target region";
+        return;
+    }
+    record->alias =
+        offp_shared_add(OFFP_Datatype, record->own.bits ^ offp_device_bit(OFFP_Datatype));
+    record->alias->same_as = record;
 }
 
 static void take_object(offp_letter *letter, offp_kind kind, uint64_t name)
@@ -222,9 +235,8 @@ static void take_object(offp_letter *letter, offp_kind kind, uint64_t name)
         take_group(letter, record);
     else if (kind == OFFP_Op)
         take_operation(letter, record);
-    else if ((record->own.type = offp_take_datatype(letter)) == MPI_DATATYPE_NULL)
-        record->trouble = "has large counts or a part that the device lacks, and cannot cross into "
-                          "a target region";
+    else
+        take_datatype(letter, record);
 }
 
 /* On a thread, since it may wait for a communicator that is still being made. */
@@ -282,7 +294,7 @@ static int set_comm_handler(MPI_Comm comm, MPI_Errhandler handler)
 
 static int create_operation(MPI_User_function *function, int commutes, MPI_Op *op)
 {
-    int result = next.Op_create(function, commutes, op);
+    int result = next.Op_create(offp_stand_in_for(function), commutes, op);
     offp_shared *record =
         result == MPI_SUCCESS ? offp_shared_find(OFFP_Op, offp_handle_load(OFFP_Op, op)) : NULL;
     if (record)

@@ -35,10 +35,26 @@ offp_members offp_take_members(offp_letter *letter);
 /* Collective: a number that no other communicator or window has. */
 uint64_t offp_agree_on_id(MPI_Comm comm);
 
-/* Collective among the members, and the second among their partners too. Neither touches a
- * communicator on which the program might have a collective under way. */
+/* Collective among the members. No communicator of the program's is touched, since it may have a
+ * collective under way. */
 MPI_Comm offp_members_gather(offp_members members, uint64_t id);
-MPI_Comm offp_members_bridge(MPI_Comm gathered, int leader, uint64_t id);
+
+/* The same for two groups, in that order, each of hosts or of devices. MPI cannot tell apart
+ * intercommunicators that are made at once over one communicator, so each gets its own. */
+typedef struct {
+    MPI_Comm both, own;
+    int other_leader; /* in `both` */
+} offp_meeting;
+
+offp_meeting offp_members_meet(const offp_members groups[2], const bool are_devices[2],
+                               uint64_t id);
+offp_meeting offp_partners_meet(offp_members members, uint64_t id);
+
+/* An intercommunicator, in place of the meeting's two. */
+MPI_Comm offp_meeting_bridge(offp_meeting meeting);
+
+/* operations.c */
+MPI_User_function *offp_stand_in_for(MPI_User_function *function);
 
 /* topology.c. The second frees `plain` if it makes another. */
 void offp_put_topology(offp_writer *body, MPI_Comm comm);
@@ -53,6 +69,9 @@ bool offp_errors_return(const offp_shared *record);
 
 /* Gives its error handler to all that stand for it. */
 void offp_comm_spread_handler(const offp_shared *record);
+
+/* Collective. Refuses the call unless all ranks want the same. */
+void offp_agree_on_heterogeneous(offp_crossing *call, bool wanted);
 
 /* Sets *wanted if the info object has the key. Refuses the call for a value that is no switch. */
 void offp_read_heterogeneous_key(offp_crossing *call, MPI_Info info, bool *wanted);

@@ -5,10 +5,11 @@
 #include "intercept/process.h"
 #include "sides/objects.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 offp_side_state offp_side;
@@ -17,6 +18,7 @@ offp_mpi_table offp_mpi_inside;
 static offp_mpi_table below, next;
 static pthread_t reader;
 static pid_t starter;
+static bool is_told_to_end;
 
 /* The program has offloaded before its MPI_Init, or has none. */
 static atomic_bool has_started_early;
@@ -63,7 +65,6 @@ static void split_world(void)
     mpi->Comm_split(MPI_COMM_WORLD, 0, offp_side.is_device, &offp_side.post);
     mpi->Comm_dup(offp_side.post, &offp_side.bridges);
     mpi->Comm_dup(offp_mpi_world, &offp_side.groups);
-    /* Of this one, since MPICH 4.0 crashes in MPI_Comm_create_group unless that has been asked. */
     mpi->Comm_group(offp_side.groups, &offp_side.group);
 #ifdef OPEN_MPI
     offp_hide_other_side_in(MPI_INFO_ENV);
@@ -86,13 +87,20 @@ static int part(MPI_Comm comm, int key, void *value, void *state)
         if (offp_side.runtime)
             offp_side.runtime->before_finalize();
         offp_post_send(offp_across(offp_side.rank), OFFP_LETTER_END, &(offp_writer){0});
-        offp_post_send(offp_side.rank, OFFP_LETTER_END, &(offp_writer){0});
-        pthread_join(reader, NULL);
     }
-    offp_mpi_channel_close();
     offp_mpi_real.Comm_free(&offp_mpi_world);
     offp_side.is_running = false;
     return MPI_SUCCESS;
+}
+
+/* The variable names a file that is empty until a process below `offpath run` has joined the job.
+ */
+static void claim_place(void)
+{
+    const char *mark = getenv(OFFP_JOB_VARIABLE);
+    if (mark && truncate(mark, 1) != 0)
+        errno = 0; /* that process has gone, and so asks no more */
+    unsetenv(OFFP_JOB_VARIABLE);
 }
 
 static int init_thread(int *argc, char ***argv, int required, int *provided)
@@ -102,7 +110,7 @@ static int init_thread(int *argc, char ***argv, int required, int *provided)
     if (result != MPI_SUCCESS)
         return result;
     starter = getpid();
-    unsetenv(OFFP_JOB_VARIABLE);
+    claim_place();
     offp_side.is_running = true;
     if (*provided != MPI_THREAD_MULTIPLE)
         offp_sides_abort("offpath run --offload needs an MPI with MPI_THREAD_MULTIPLE");
@@ -151,11 +159,21 @@ static int is_initialized(int *flag)
     return result;
 }
 
+/* Our threads stop first, since MPICH gives up its locks as soon as MPI_Finalize begins. */
 static int finalize(void)
 {
     OFFP_CROSSING("MPI_Finalize", 0, next);
-    if (!offp_side.is_device && !call.is_nested)
+    if (offp_side.is_device && !is_told_to_end)
+        offp_sides_abort("MPI_Finalize is the host's to call, not a target region's");
+    if (!offp_side.is_device && !call.is_nested) {
+        if (offp_side.runtime)
+            offp_side.runtime->await_tasks();
         offp_ask_for_tally();
+        offp_post_send(offp_side.rank, OFFP_LETTER_END, &(offp_writer){0});
+        pthread_join(reader, NULL);
+    }
+    if (offp_side.is_device)
+        offp_mpi_channel_close();
     return onward->Finalize();
 }
 
@@ -191,14 +209,13 @@ static void start_early(void)
 }
 
 /* The services wait in MPI_Init, and then for MPI_Finalize, whether the program calls these or not.
- * A process that has had children may be a script, one of which has. */
+ */
 __attribute__((destructor)) static void release_service(void)
 {
-    struct rusage children = {0};
-    const char *run = getenv(OFFP_RUN_VARIABLE);
-    getrusage(RUSAGE_CHILDREN, &children);
-    if (getenv(OFFP_JOB_VARIABLE) && run && strtol(run, NULL, 10) == getpid() &&
-        children.ru_minflt == 0)
+    struct stat file;
+    const char *run = getenv(OFFP_RUN_VARIABLE), *mark = getenv(OFFP_JOB_VARIABLE);
+    if (mark && run && strtol(run, NULL, 10) == getpid() && stat(mark, &file) == 0 &&
+        file.st_size == 0)
         start_early();
     if (has_started_early && starter == getpid())
         MPI_Finalize();
@@ -206,7 +223,8 @@ __attribute__((destructor)) static void release_service(void)
 
 static bool is_running(void)
 {
-    return offp_side.is_running;
+    return offp_side.is_running &&
+           (offp_side.is_device || (offp_side.runtime && offp_side.runtime->offloads()));
 }
 
 static void offer(const offp_runtime_hooks *runtime)
@@ -254,6 +272,7 @@ static offp_channel *start_service(void)
 static void serve(void)
 {
     offp_post_serve();
+    is_told_to_end = true;
     MPI_Finalize();
 }
 

@@ -31,12 +31,10 @@ static int create(const offp_mpi_table *mpi, memory *it, MPI_Info info, MPI_Comm
 /* Both sides at once. It takes no hints, since the fences here need locks. */
 static void create_across(offp_shared *record, offp_members members, memory *it)
 {
-    MPI_Comm side = record->window->side = offp_members_gather(members, record->id), both;
-    MPI_Comm bridge = offp_members_bridge(side, offp_across(members.ranks[0]), record->id);
-    offp_mpi_real.Intercomm_merge(bridge, offp_side.is_device, &both);
-    create(&offp_mpi_real, it, MPI_INFO_NULL, both, &record->own.win);
-    offp_mpi_real.Comm_free(&both);
-    offp_mpi_real.Comm_free(&bridge);
+    offp_meeting meeting = offp_partners_meet(members, record->id);
+    record->window->side = meeting.own;
+    create(&offp_mpi_real, it, MPI_INFO_NULL, meeting.both, &record->own.win);
+    offp_mpi_real.Comm_free(&meeting.both);
 }
 
 static void fill_in(offp_shared *record, uint64_t id, offp_members members, bool is_heterogeneous)
@@ -50,12 +48,12 @@ static void fill_in(offp_shared *record, uint64_t id, offp_members members, bool
 }
 
 /* A host gives its window's memory a place on the device. Returns that, or 0. */
-static uint64_t pin(offp_window *window, const memory *it, uint64_t device)
+static uint64_t pin(const offp_shared *record, const memory *it, uint64_t device)
 {
     if (!offp_side.runtime || it->bytes <= 0)
         return 0;
-    device = offp_side.runtime->pin(it->base, (size_t)it->bytes, device);
-    window->pinned = device ? it->base : NULL;
+    device = offp_side.runtime->pin(it->base, (size_t)it->bytes, device, record->is_heterogeneous);
+    record->window->pinned = device ? it->base : NULL;
     if (!device)
         offp_warn("a window's memory is mapped only in part, or does not fit, so on the device the "
                   "window is empty");
@@ -117,8 +115,8 @@ static void share(MPI_Comm comm, offp_members members, bool is_heterogeneous, me
         made.window->allocated = it->base;
         it->flavour = CREATED;
     }
-    uint64_t there = offp_side.is_device || it->flavour != CREATED ? (uintptr_t)it->base
-                                                                   : pin(made.window, it, 0);
+    uint64_t there =
+        offp_side.is_device || it->flavour != CREATED ? (uintptr_t)it->base : pin(&made, it, 0);
     const uint64_t head[] = {made.id,
                              is_heterogeneous,
                              it->flavour,
@@ -141,7 +139,7 @@ static void share(MPI_Comm comm, offp_members members, bool is_heterogeneous, me
     there = offp_take_word(&reply);
     free(reply.bytes);
     if (it->flavour != CREATED && there)
-        pin(made.window, it, there);
+        pin(&made, it, there);
     /* No rank reaches for a device's memory before that has its host's bytes. */
     offp_mpi_real.Barrier(comm);
 }
@@ -155,6 +153,7 @@ static int make(const char *name, memory it, MPI_Info info, MPI_Comm comm, void 
     bool is_heterogeneous = call.on && call.on->is_heterogeneous;
     if (!call.is_nested)
         offp_read_heterogeneous_key(&call, info, &is_heterogeneous);
+    offp_agree_on_heterogeneous(&call, is_heterogeneous);
     if (is_heterogeneous && it.flavour == SHARED)
         offp_crossing_refuse(&call, OFFP_Win, "cannot be both shared and HETEROGENEOUS");
     if (!win || (is_heterogeneous && (it.bytes < 0 || it.unit <= 0)))
@@ -214,7 +213,7 @@ static offp_shared retire(offp_shared *record)
 static void release(offp_window *window)
 {
     if (window->pinned)
-        offp_side.runtime->unpin(window->pinned);
+        offp_side.runtime->unpin(window->pinned, window->side != MPI_COMM_NULL);
     if (window->allocated)
         offp_mpi_real.Free_mem(window->allocated);
     if (window->side != MPI_COMM_NULL)

@@ -110,6 +110,12 @@ static void fatal_error(void)
     MPI_Wait(&request, NO_STATUS);
 }
 
+static void unfinished(void)
+{
+#pragma omp target nowait
+    usleep(200000), MPI_Barrier(WORLD), puts("finished");
+}
+
 static void report(void)
 {
 #pragma omp target
@@ -138,7 +144,7 @@ int main(int argc, char **argv)
     MPI_Initialized(&has_begun);
     CHECK(!has_begun);
     if (IS("no_init") || IS("nothing"))
-        return 0;
+        return system("true");
     MPI_Init(&argc, &argv);
     if (IS("alltoall"))
         alltoall_alone(), synchronise();
@@ -154,6 +160,8 @@ int main(int argc, char **argv)
         fatal_error();
     else if (IS("report"))
         report();
+    else if (IS("unfinished"))
+        unfinished();
     else
         greet();
     MPI_Finalize();

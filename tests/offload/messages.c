@@ -256,6 +256,62 @@ static void hosts_own(void *in, void *inout, int *count, MPI_Datatype *type)
     add(in, inout, count, type);
 }
 
+#pragma omp declare target
+static MPI_Datatype wanted_type;
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): an MPI_User_function */
+static void note_type(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    (void)in, (void)count;
+    *(int *)inout = *type == wanted_type;
+}
+#pragma omp end declare target
+
+static void names_that_come_back(void)
+{
+    MPI_Datatype hosts = make_type(0), predefined;
+    MPI_Request done;
+    int size;
+#pragma omp target map(from : done, predefined)
+    {
+        MPI_Op op;
+        MPI_Datatype types[] = {hosts, make_type(0), MPI_INT};
+        MPI_Op_create(note_type, 1, &op);
+        for (int i = 0; i < 3; i++) {
+            int in[6] = {0}, inout[6] = {0};
+            MPI_Reduce_local(in, inout, 1, wanted_type = types[i], op);
+            CHECK(inout[0]);
+        }
+        MPI_Type_free(&types[1]);
+        MPI_Ibarrier(WORLD, &done);
+        MPI_Wait(&done, NO_STATUS);
+        predefined = MPI_SHORT;
+    }
+    CHECK(MPI_Wait(&done, NO_STATUS) == MPI_SUCCESS && !MPI_Type_size(predefined, &size) &&
+          size == 2);
+    MPI_Type_free(&hosts);
+}
+
+static void threads_make_communicators_at_once(void)
+{
+    enum { THREADS = 3 };
+    MPI_Comm parents[THREADS];
+    MPI_Info info = heterogeneous("true");
+    for (int i = 0; i < THREADS; i++)
+        MPI_Comm_dup(WORLD, &parents[i]);
+#pragma omp parallel for num_threads(THREADS) schedule(static, 1)
+    for (int i = 0; i < THREADS; i++) {
+        MPI_Comm across;
+        int got = -1;
+        MPI_Comm_dup_with_info(parents[i], info, &across);
+        MPI_Send(&i, 1, MPI_INT, neighbour(1), 0, across);
+#pragma omp target map(got)
+        MPI_Recv(&got, 1, MPI_INT, neighbour(-1), 0, across, NO_STATUS);
+        CHECK(got == i);
+        MPI_Comm_free(&across);
+    }
+}
+
 static void what_cannot_cross(void)
 {
     MPI_Info info = heterogeneous("true"), vague = heterogeneous("perhaps");
@@ -281,6 +337,9 @@ static void what_cannot_cross(void)
     CHECK(
         says(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, MPI_SUM, across), "is HETEROGENEOUS"));
     CHECK(says(MPI_Comm_dup_with_info(WORLD, vague, &unmade), "neither true nor false"));
+    CHECK(size_of(WORLD) == 1 ||
+          says(MPI_Comm_set_info(WORLD, rank_in(WORLD) ? info : heterogeneous("no")),
+               "on some ranks"));
     CHECK(MPI_Request_free(&hosts) == MPI_SUCCESS);
 #pragma omp target map(its_own)
     {
@@ -336,6 +395,8 @@ int main(int argc, char **argv)
     four_directions();
     hosts_communicators();
     datatypes();
+    names_that_come_back();
+    threads_make_communicators_at_once();
     what_cannot_cross();
     offpaths_halos();
     if (rank == 0)

@@ -116,6 +116,20 @@ static void maps_of_a_window(void)
     CHECK(!omp_target_is_present(cells, 0) && win == MPI_WIN_NULL);
 }
 
+static void a_put_outlasts_an_implicit_map(MPI_Info info)
+{
+    long cells[CELLS] = {0}, seen = 0;
+    MPI_Win win;
+    MPI_Win_create(cells, sizeof cells, sizeof(long), info, WORLD, &win);
+    MPI_Win_fence(0, win);
+    MPI_Put(&(long){42}, 1, MPI_LONG, neighbour(1), 0, 1, MPI_LONG, win);
+    MPI_Win_fence(0, win);
+#pragma omp target map(seen)
+    seen = cells[0];
+    MPI_Win_free(&win);
+    CHECK(seen == 42 && cells[0] == 0 && !omp_target_is_present(cells, 0));
+}
+
 static void made_in_a_region(MPI_Info info)
 {
     long storage[CELLS], *cells = storage;
@@ -153,6 +167,7 @@ int main(int argc, char **argv)
         MPI_Win_free(&win);
     }
     made_in_a_region(info);
+    a_put_outlasts_an_implicit_map(info);
     if (size_of(WORLD) > 1)
         maps_of_a_window();
     if (rank_in(WORLD) == 0)
