@@ -19,6 +19,7 @@
 #include <offpath/file.h>
 #include <offpath/grid.h>
 #include <offpath/halo.h>
+#include <offpath/history.h>
 #include <offpath/memory.h>
 #include <offpath/offload.h>
 #include <offpath/queue.h>

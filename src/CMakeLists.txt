@@ -74,7 +74,8 @@ add_library(offpath-objects OBJECT
   ckpt/background.c ckpt/bindings.c ckpt/ckpt.c ckpt/drain.c ckpt/due.c ckpt/home.c ckpt/load.c
   ckpt/locate.c ckpt/manifest.c ckpt/names.c ckpt/part.c ckpt/rebuild.c ckpt/redundancy.c
   ckpt/restore.c ckpt/save.c ckpt/schedule.c ckpt/shelf.c ckpt/signals.c ckpt/spares.c ckpt/store.c
-  ckpt/source.c ckpt/stripe.c ckpt/survey.c ckpt/upload.c)
+  ckpt/source.c ckpt/stripe.c ckpt/survey.c ckpt/upload.c
+  history/drain.c history/history.c history/reel.c)
 target_link_libraries(offpath-objects
   PUBLIC offpath-device offpath-meter offpath-tier MPI::MPI_C PkgConfig::png PkgConfig::isal)
 
@@ -107,8 +108,21 @@ target_link_libraries(offpath-info PRIVATE offpath-objects)
 
 add_executable(offpath-ckpt
   cli/ckpt.c cli/ckpt_catalog.c cli/ckpt_export.c cli/ckpt_list.c cli/ckpt_prune.c cli/ckpt_verify.c
-  cli/options.c)
+  cli/options.c ckpt/export.c)
 target_link_libraries(offpath-ckpt PRIVATE offpath-objects offpath-report)
+
+add_executable(offpath-view cli/options.c cli/view.c ckpt/export.c view/catalog.c view/export.c view/slice.c)
+target_link_libraries(offpath-view PRIVATE offpath-objects offpath-report)
+if(microhttpd_FOUND)
+  foreach(kind html css js)
+    offpath_embed(asset offp_view_${kind} view/view.${kind})
+    target_sources(offpath-view PRIVATE ${asset})
+  endforeach()
+  target_sources(offpath-view PRIVATE view/server.c)
+  target_link_libraries(offpath-view PRIVATE PkgConfig::microhttpd)
+else()
+  target_sources(offpath-view PRIVATE view/server_absent.c)
+endif()
 
 add_executable(offpath-cli
   cli/device.c cli/emulator.c cli/launch.c cli/main.c cli/options.c cli/program.c cli/report.c cli/run.c
@@ -117,9 +131,9 @@ target_compile_definitions(offpath-cli PRIVATE OFFP_LIBRARY_DIRECTORY="${bin_to_
   OFFP_INTERCEPT_LIBRARY="$<TARGET_SONAME_FILE_NAME:offpath-mpi>")
 target_link_libraries(offpath-cli PRIVATE offpath-report)
 target_link_options(offpath-cli PRIVATE LINKER:--as-needed)
-add_dependencies(offpath-cli offpath-cc offpath-ckpt offpath-info offpath-mpi offpath-reporter)
+add_dependencies(offpath-cli offpath-cc offpath-ckpt offpath-info offpath-mpi offpath-reporter offpath-view)
 set_target_properties(offpath-cli PROPERTIES OUTPUT_NAME offpath)
 set_property(TARGET offpath-cli offpath-info APPEND
              PROPERTY COMPILE_DEFINITIONS OFFP_MPI_LAUNCHER="${MPIEXEC_EXECUTABLE}")
-set_target_properties(offpath-ckpt offpath-info offpath-reporter PROPERTIES
+set_target_properties(offpath-ckpt offpath-info offpath-reporter offpath-view PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/offpath)

@@ -10,10 +10,18 @@ from support import BUILD, LAUNCHER, SANITIZED, SOURCE, Case, run
 # A directory of src/ includes only itself and those with a lower number.
 LAYERS = {"base": 0, "comm": 1, "device": 1, "meter": 1, "transport": 2, "report": 2, "queue": 3}
 LAYERS |= {"tier": 1, "grid": 4, "region": 4, "ckpt": 5, "collect": 2, "mpix": 4}
-LAYERS |= {"collective": 4, "fabric": 0.5, "channel": 0.5, "offload": 1, "service": 1}
+LAYERS |= {
+    "collective": 4,
+    "history": 5.5,
+    "view": 5.5,
+    "fabric": 0.5,
+    "channel": 0.5,
+    "offload": 1,
+    "service": 1,
+}
 LAYERS |= {"cli": 6, "intercept": 6, "reporter": 6, "cc": 7, "sides": 7}
 WITHOUT_MPI = {"base", "collect", "device", "fabric", "meter", "report", "reporter", "tier"}
-WITHOUT_MPI |= {"cc", "channel", "offload", "service"}
+WITHOUT_MPI |= {"cc", "channel", "offload", "service", "view"}
 OFFPATH = BUILD / "bin" / "offpath"
 
 

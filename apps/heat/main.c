@@ -24,6 +24,7 @@ typedef struct {
     double seconds; /* spent stepping */
     heat_convergence convergence;
     heat_checkpoint checkpoint;
+    offp_history *history;
     bool has_lost_a_save, is_out_of_time;
 } job;
 
@@ -205,6 +206,7 @@ static int64_t next_batch(const job *run, bool watched)
     const heat_options *options = &run->options;
     int64_t step = run->solver.step, done = step - run->solver.first_step;
     int64_t batch = up_to_multiple(step, options->steps - step, options->checkpoint_every);
+    batch = up_to_multiple(step, batch, run->history ? options->history_every : 0);
     batch = up_to_multiple(step, batch, options->tolerance > 0 ? TOLERANCE_INTERVAL : 0);
     if (!watched && !options->checkpoint)
         return batch;
@@ -231,6 +233,32 @@ static void save_if_due(job *run)
                           run->checkpoint.saved_step == run->solver.step;
 }
 
+static offp_status add_to_history(const job *run)
+{
+    offp_field *field = heat_solver_field(&run->solver);
+    return offp_history_append(run->history, run->solver.step, 1, &(const char *){"u"}, &field);
+}
+
+static bool begin_history(job *run)
+{
+    const heat_options *options = &run->options;
+    return succeeded(run,
+                     offp_history_open(run->comm, options->history, (int)options->history_steps,
+                                       MPI_INFO_NULL, &run->history)) &&
+           succeeded(run, add_to_history(run));
+}
+
+/* A step that finds no room in the history does not end the run, but shows in its exit status. */
+static void keep_if_due(job *run)
+{
+    bool is_due = run->solver.step % run->options.history_every == 0 || is_finished(run);
+    if (is_due && !succeeded(run, add_to_history(run))) {
+        run->has_lost_a_save = true;
+        offp_history_close(run->history);
+        run->history = NULL;
+    }
+}
+
 static bool solve(job *run)
 {
     heat_solver *solver = &run->solver;
@@ -244,6 +272,8 @@ static bool solve(job *run)
             status = measure_change(run);
         if (status == OFFP_OK && run->checkpoint.ckpt)
             save_if_due(run);
+        if (status == OFFP_OK && run->history)
+            keep_if_due(run);
         run->seconds = MPI_Wtime() - began;
         if (shows && status == OFFP_OK && run->seconds - shown_at > SECONDS_A_BATCH / 2) {
             heat_progress_show(solver->first_step, solver->step, run->options.steps, run->seconds,
@@ -295,7 +325,8 @@ static bool check_against_waves(job *run)
 
 static bool run_job(job *run)
 {
-    if (!set_up(run) || (run->options.checkpoint && !resume(run)))
+    if (!set_up(run) || (run->options.checkpoint && !resume(run)) ||
+        (run->options.history && !begin_history(run)))
         return false;
     if (run->rank == 0)
         describe(run);
@@ -349,6 +380,7 @@ int main(int argc, char **argv)
         exit_status = EXIT_FAILURE;
     }
     fflush(stdout);
+    run.has_lost_a_save |= !succeeded(&run, offp_history_close(run.history));
     if (!succeeded(&run, offp_ckpt_close(run.checkpoint.ckpt)) || run.has_lost_a_save)
         exit_status = EXIT_FAILURE;
     else if (run.is_out_of_time)

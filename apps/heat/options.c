@@ -26,6 +26,9 @@ const char heat_usage[] =
     "  --checkpoint NAME    save under this name whenever a checkpoint is due, and at the end;\n"
     "                       when run again, on any number of ranks, go on from there\n"
     "  --checkpoint-every N also save at every Nth step\n"
+    "  --history NAME       keep the last steps under this name, for offpath view NAME\n"
+    "  --history-every N    steps between two that are kept (default 10)\n"
+    "  --history-steps K    how many are kept (default 8)\n"
     "\n"
     "These change the speed, never the result:\n"
     "  --device NAME        opencl[:N] or cuda[:N] to solve there; or, on the host, the queue\n"
@@ -91,6 +94,9 @@ enum {
     OUT,
     CHECKPOINT,
     EVERY,
+    HISTORY,
+    HISTORY_EVERY,
+    HISTORY_STEPS,
     DEVICE,
     KERNEL,
     PASS,
@@ -131,8 +137,17 @@ static const char *set(int option, const char *text, heat_options *options)
     case CHECKPOINT:
         options->checkpoint = text;
         return NULL;
+    case HISTORY:
+        options->history = text;
+        return NULL;
+    case HISTORY_STEPS:
+        return parse_whole(text, 1, 256, &options->history_steps)
+                   ? NULL
+                   : "is not a whole number from 1 to 256";
     case EVERY:
-        return parse_whole(text, 1, 0x1p53, &options->checkpoint_every)
+    case HISTORY_EVERY:
+        return parse_whole(text, 1, 0x1p53,
+                           option == EVERY ? &options->checkpoint_every : &options->history_every)
                    ? NULL
                    : "is not a whole number from 1 up";
     case DEVICE:
@@ -160,6 +175,9 @@ static bool read_arguments(int argc, char **argv, heat_options *options, char *m
         {"out", required_argument, NULL, OUT},
         {"checkpoint", required_argument, NULL, CHECKPOINT},
         {"checkpoint-every", required_argument, NULL, EVERY},
+        {"history", required_argument, NULL, HISTORY},
+        {"history-every", required_argument, NULL, HISTORY_EVERY},
+        {"history-steps", required_argument, NULL, HISTORY_STEPS},
         {"device", required_argument, NULL, DEVICE},
         {"kernel", required_argument, NULL, KERNEL},
         {"steps-per-pass", required_argument, NULL, PASS},
@@ -210,6 +228,13 @@ bool heat_options_parse(int argc, char **argv, heat_options *options,
         snprintf(message, HEAT_MESSAGE_MAX, "--checkpoint-every needs --checkpoint NAME");
         return false;
     }
+    if ((options->history_every > 0 || options->history_steps > 0) && !options->history) {
+        snprintf(message, HEAT_MESSAGE_MAX,
+                 "--history-every and --history-steps need --history NAME");
+        return false;
+    }
+    options->history_every = options->history_every > 0 ? options->history_every : 10;
+    options->history_steps = options->history_steps > 0 ? options->history_steps : 8;
     if (options->size[0] == 0)
         options->size[0] = options->size[1] = options->size[2] = 128;
     if (options->steps < 0)

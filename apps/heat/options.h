@@ -17,6 +17,8 @@ typedef struct {
     int output_count;
     const char *checkpoint;   /* NULL: none */
     int64_t checkpoint_every; /* 0: only when one is due */
+    const char *history;      /* NULL: none */
+    int64_t history_every, history_steps;
     const char *device;
     const heat_kernel *kernel;
     int steps_per_pass;

@@ -128,6 +128,13 @@ static bool parse_launcher(const char *text, offp_settings *settings)
     return true;
 }
 
+static bool parse_history_drain(const char *text, offp_settings *settings)
+{
+    bool on = false, is_switch = offp_parse_switch(text, &on);
+    settings->history_drain = is_switch ? on : -1;
+    return is_switch || offp_is_word(text, "auto");
+}
+
 static bool parse_service(const char *text, offp_settings *settings)
 {
     settings->service = offp_is_word(text, "auto") ? NULL : text;
@@ -317,6 +324,11 @@ const offp_setting offp_setting_table[] = {
      "How long the program may run, or none; a checkpoint is due in time before that. auto follows "
      "SLURM_JOB_END_TIME.",
      "auto, none or " A_TIME, parse_time_limit},
+    {PREFIX "HISTORY_DRAIN", "auto",
+     "Whether a history is also copied to the store, where other machines can view it. auto is on "
+     "if "
+     "the job has several nodes.",
+     "auto, on or off", parse_history_drain},
     {PREFIX "SERVICE", "auto",
      "The shell command whose input and output reach the offload service, such as ssh DPU "
      "offpath-service. auto starts one on this machine, over shared memory.",

@@ -142,7 +142,7 @@ static offp_status agree_on_settings(offp_comm *comm, const char *call, const ch
 static offp_status create(offp_comm *comm, const char *name, const offp_settings *settings,
                           offp_ckpt **created)
 {
-    OFFP_TRY(offp_ckpt_check_name(name));
+    OFFP_TRY(offp_check_stored_name("checkpoint", name));
     offp_ckpt *ckpt = *created = calloc(1, sizeof *ckpt);
     if (!ckpt)
         return OFFP_FAIL_NOMEM();

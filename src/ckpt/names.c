@@ -15,24 +15,29 @@
 #include <time.h>
 #include <unistd.h>
 
-#define REALM_IN_TIER "%s/ckpt/%016" PRIx64
+#define REALM_IN_TIER "%s/%s/%016" PRIx64
 
-offp_status offp_ckpt_check_name(const char *name)
+offp_status offp_check_stored_name(const char *kind, const char *name)
 {
     if (!name || !*name)
-        return OFFP_FAIL(OFFP_ERR_ARG, "a checkpoint needs a name");
+        return OFFP_FAIL(OFFP_ERR_ARG, "a %s needs a name", kind);
     for (const char *at = name; *at; at++)
         if ((unsigned char)*at < ' ' || *at == '\x7f')
-            return OFFP_FAIL(OFFP_ERR_ARG, "a checkpoint's name may have no control character");
+            return OFFP_FAIL(OFFP_ERR_ARG, "a %s's name may have no control character", kind);
     if (strlen(name) > OFFP_CKPT_NAME_MAX)
-        return OFFP_FAIL(OFFP_ERR_ARG, "the checkpoint name \"%.40s...\" is longer than %d bytes",
+        return OFFP_FAIL(OFFP_ERR_ARG, "the %s name \"%.40s...\" is longer than %d bytes", kind,
                          name, OFFP_CKPT_NAME_MAX);
     if (*name == '.' || strchr(name, '/'))
         return OFFP_FAIL(OFFP_ERR_ARG,
-                         "\"%s\" is no name for a checkpoint: it may have no slash, and no dot "
+                         "\"%s\" is no name for a %s: it may have no slash, and no dot "
                          "first; OFFPATH_STORE sets the directory",
-                         name);
+                         name, kind);
     return OFFP_OK;
+}
+
+static const char *area_of(const offp_ckpt_realm *realm)
+{
+    return realm->is_for_histories ? "history" : "ckpt";
 }
 
 offp_status offp_realm_find(const offp_settings *settings, offp_ckpt_realm *realm)
@@ -56,18 +61,19 @@ static uint64_t key_of(const offp_ckpt_realm *realm)
 offp_status offp_realm_in_tier(const offp_ckpt_realm *realm, const char *tier, const char *name,
                                char path[PATH_MAX])
 {
-    return offp_path_print(path, REALM_IN_TIER "/%s", tier, key_of(realm), name);
+    return offp_path_print(path, REALM_IN_TIER "/%s", tier, area_of(realm), key_of(realm), name);
 }
 
 offp_status offp_realm_in_store(const offp_ckpt_realm *realm, const char *name, char path[PATH_MAX])
 {
-    return offp_path_print(path, "%s/ckpt/%s", realm->text, name);
+    return offp_path_print(path, "%s/%s/%s", realm->text, area_of(realm), name);
 }
 
 void offp_realm_announce(const offp_ckpt_realm *realm, const char *tier)
 {
     char path[PATH_MAX];
-    if (offp_path_print(path, REALM_IN_TIER ".realm", tier, key_of(realm)) != OFFP_OK)
+    if (offp_path_print(path, REALM_IN_TIER ".realm", tier, area_of(realm), key_of(realm)) !=
+        OFFP_OK)
         return;
     int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (descriptor < 0)

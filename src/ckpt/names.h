@@ -8,13 +8,14 @@
 
 enum { OFFP_CKPT_NAME_MAX = 200 };
 
-/* Refuses what is not one plain file name. */
-offp_status offp_ckpt_check_name(const char *name);
+/* Refuses what is not one plain file name. `kind` is "checkpoint" or the like. */
+offp_status offp_check_stored_name(const char *kind, const char *name);
 
 /* What tells checkpoints of one name apart in a tier. */
 typedef struct {
     bool has_store;
-    char text[PATH_MAX]; /* the store's path; or "none", perhaps with " in " and a directory */
+    bool is_for_histories; /* which have directories of their own */
+    char text[PATH_MAX];   /* the store's path; or "none", perhaps with " in " and a directory */
 } offp_ckpt_realm;
 
 offp_status offp_realm_find(const offp_settings *settings, offp_ckpt_realm *realm);

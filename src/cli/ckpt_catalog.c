@@ -57,7 +57,7 @@ offp_status offp_places_names(const offp_ckpt_places *places, offp_texts *names)
     size_t kept = 0;
     for (size_t i = 0; i < names->count; i++) {
         char *name = names->items[i];
-        if (offp_ckpt_check_name(name) != OFFP_OK ||
+        if (offp_check_stored_name("checkpoint", name) != OFFP_OK ||
             (kept && !strcmp(name, names->items[kept - 1])))
             free(name);
         else
@@ -71,7 +71,7 @@ offp_status offp_catalog_open(offp_catalog *catalog, const offp_ckpt_places *pla
                               const char *name)
 {
     *catalog = (offp_catalog){.name = name, .last.step = -1};
-    OFFP_TRY(offp_ckpt_check_name(name));
+    OFFP_TRY(offp_check_stored_name("checkpoint", name));
     if (places->realm.has_store)
         OFFP_TRY(offp_realm_in_store(&places->realm, name, catalog->store));
     for (size_t i = 0; i < places->tiers.count; i++) {

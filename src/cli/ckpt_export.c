@@ -1,55 +1,12 @@
 /* offpath ckpt export: a saved field as one array, slab by slab. */
 #include "base/error.h"
+#include "ckpt/export.h"
 #include "cli/ckpt.h"
-#include "grid/frame.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-typedef struct {
-    const char *label, *path;
-    offp_item_shape shape; /* as the first part has it */
-    offp_frame frame;
-    offp_draft draft;
-    int64_t cells;
-    offp_error failure; /* that no other copy or version would mend */
-} exporting;
-
-static offp_status begin_file(exporting *job, const offp_item_shape *shape)
-{
-    char text[OFFP_ITEM_TEXT];
-    if (shape->kind != OFFP_ITEM_FIELD || !shape->number)
-        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED,
-                         "\"%s\" is %s; only a field of integers or reals has a file format",
-                         job->label, offp_shape_describe(shape, text));
-    job->shape = *shape;
-    offp_frame *frame = &job->frame;
-    *frame = (offp_frame){
-        .array = {.scalar = {shape->number, (int)shape->value_bytes}, .ndims = shape->ndims},
-        .ndims = shape->ndims};
-    for (int axis = 0; axis < shape->ndims; axis++) {
-        frame->array.shape[axis] = shape->extent[axis];
-        frame->staggered[axis] = shape->staggered[axis];
-    }
-    if (shape->components > 1)
-        frame->array.shape[frame->array.ndims++] = shape->components;
-    OFFP_TRY(offp_frame_build(frame, job->path, job->label));
-    return offp_frame_begin(frame, job->path, &job->draft);
-}
-
-static offp_status write_slab(void *context, const offp_box *slab, const char *values)
-{
-    exporting *job = context;
-    offp_cursor from;
-    offp_cursor_begin_flat(&from, values,
-                           offp_box_cells(slab) * job->shape.components * job->shape.value_bytes);
-    offp_status status =
-        offp_frame_write(&job->frame, job->draft.descriptor, job->path, slab, &from);
-    offp_error_keep(&job->failure, status);
-    return status;
-}
-
-static offp_status export_part(exporting *job, offp_part *part, const offp_stored *version,
+static offp_status export_part(offp_field_export *job, offp_part *part, const offp_stored *version,
                                int rank)
 {
     if (part->record.header.serial != version->serial || part->tag.rank != rank)
@@ -62,21 +19,12 @@ static offp_status export_part(exporting *job, offp_part *part, const offp_store
                                   "step %" PRId64
                                   " has no \"%s\"; offpath ckpt list shows its labels",
                                   version->step, job->label));
-    else if (job->draft.descriptor < 0)
-        offp_error_keep(&job->failure, begin_file(job, &item->shape));
-    if (!item || job->failure.status != OFFP_OK)
-        return job->failure.status;
-    if (!offp_shapes_match(&item->shape, &job->shape))
-        return OFFP_FAIL(OFFP_ERR_CORRUPT, "%s does not go with the other parts",
-                         part->record.path);
-    OFFP_TRY(offp_part_walk(part, item, write_slab, job));
-    job->cells += offp_box_cells(&item->shape.box);
-    return OFFP_OK;
+    return item ? offp_export_part(job, part, item) : job->failure.status;
 }
 
 static bool export_copy(void *context, const offp_stored *version, int rank, const char *path)
 {
-    exporting *job = context;
+    offp_field_export *job = context;
     offp_part part;
     offp_status status = offp_part_open(&part, path);
     if (status == OFFP_OK)
@@ -93,16 +41,16 @@ static bool export_copy(void *context, const offp_stored *version, int rank, con
 static offp_status export_version(const offp_ckpt_request *asked, const offp_catalog *catalog,
                                   const offp_stored *version, bool *is_whole)
 {
-    exporting job = {.label = asked->words[1], .path = asked->words[2], .draft.descriptor = -1};
+    offp_field_export job = {
+        .label = asked->words[1], .path = asked->words[2], .draft.descriptor = -1};
     *is_whole = true;
     for (int rank = 0; rank < version->ranks && *is_whole && job.failure.status == OFFP_OK; rank++)
         *is_whole = offp_catalog_visit(catalog, version, rank, OFFP_ANYWHERE, export_copy, &job);
-    *is_whole &= job.cells == job.shape.extent[0] * job.shape.extent[1] * job.shape.extent[2];
+    *is_whole &= offp_export_is_whole(&job);
     offp_status status = offp_error_raise(&job.failure);
     if (status == OFFP_OK && *is_whole)
         status = offp_draft_publish(&job.draft);
-    offp_draft_discard(&job.draft);
-    offp_frame_free(&job.frame);
+    offp_export_end(&job);
     return status;
 }
 

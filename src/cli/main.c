@@ -31,6 +31,7 @@ static const struct {
     {"cc", "compile and link C, with OpenMP target regions for the offload service", run_apart},
     {"c++", "the same for C++", run_apart},
     {"ckpt", "list, verify, export or prune checkpoints", run_apart},
+    {"view", "show a history in the browser, or write it as pictures or for ParaView", run_apart},
     {"info", "show the build, the machine, the tier and the settings", run_apart},
 };
 

@@ -18,7 +18,7 @@ struct offp_comm {
     offp_placement placement;
     offp_fabric *fabric; /* NULL unless all ranks have one, of the same provider */
     offp_mailbox mailbox;
-    atomic_int users;    /* requests, grids and checkpoints */
+    atomic_int users;    /* requests, grids, checkpoints and histories */
     int64_t collectives; /* collective set-ups so far; keeps their messages apart */
     bool broken;         /* an agreement timed out, and is still pending inside MPI */
 

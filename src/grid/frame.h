@@ -31,6 +31,9 @@ offp_status offp_frame_begin(const offp_frame *frame, const char *path, offp_dra
 offp_status offp_frame_write(const offp_frame *frame, int descriptor, const char *path,
                              const offp_box *box, offp_cursor *values);
 
+/* Escaped, for an attribute. */
+offp_status offp_xml_put_text(offp_writer *out, const char *name);
+
 /* The text around the raw values of a VTK image. */
 offp_status offp_vti_frame(offp_frame *frame, const char *name);
 

@@ -94,7 +94,7 @@ typedef struct {
 static double fraction_of(const scale *range, double value)
 {
     double span = range->high / 2 - range->low / 2;
-    return span > 0 ? fmin((value / 2 - range->low / 2) / span, 1) : 0.5;
+    return span > 0 ? fmax(fmin((value / 2 - range->low / 2) / span, 1), 0) : 0.5;
 }
 
 /* Labels get as many digits as it takes to tell them apart. */
@@ -123,6 +123,8 @@ static scale find_scale(const offp_plot *plot)
             range.high = fmax(range.high, plot->values[i]);
         }
     }
+    if (plot->range[0] < plot->range[1])
+        range = (scale){.low = plot->range[0], .high = plot->range[1]};
     if (range.low <= range.high)
         write_labels(&range);
     return range;

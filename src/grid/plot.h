@@ -15,6 +15,7 @@ typedef struct {
     int samples[2];
     int64_t cells[2]; /* that the samples stand for */
     char title[40];   /* digits and []:, */
+    double range[2];  /* of the colours; if it is empty, that of the values */
 } offp_plot;
 
 offp_status offp_plot_render(const offp_plot *plot, offp_writer *png);

@@ -12,10 +12,8 @@ static void put_text(offp_writer *out, const char *text)
     offp_writer_put(out, text, strlen(text));
 }
 
-static offp_status put_name(offp_writer *out, const char *name)
+offp_status offp_xml_put_text(offp_writer *out, const char *name)
 {
-    if (!name || !*name)
-        return OFFP_FAIL(OFFP_ERR_ARG, "a .vti file needs a name for its array");
     for (; *name; name++) {
         char entity[8];
         if ((unsigned char)*name < ' ')
@@ -31,6 +29,8 @@ offp_status offp_vti_frame(offp_frame *frame, const char *name)
     const offp_npy *array = &frame->array;
     offp_writer *head = &frame->head, *tail = &frame->tail;
     offp_scalar scalar = array->scalar;
+    if (!name || !*name)
+        return OFFP_FAIL(OFFP_ERR_ARG, "a .vti file needs a name for its array");
     if (scalar.bytes > (int)sizeof(double))
         return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "VTK has no long double; write a .npy file");
     int ndims = frame->ndims, components = array->ndims > ndims ? (int)array->shape[ndims] : 1;
@@ -58,9 +58,9 @@ offp_status offp_vti_frame(offp_frame *frame, const char *name)
         OFFP_BIG_ENDIAN ? "BigEndian" : "LittleEndian", extent, origin[0], origin[1], origin[2],
         extent);
     put_text(head, text);
-    OFFP_TRY(put_name(head, name));
+    OFFP_TRY(offp_xml_put_text(head, name));
     put_text(head, "\">\n<DataArray Name=\"");
-    OFFP_TRY(put_name(head, name));
+    OFFP_TRY(offp_xml_put_text(head, name));
     snprintf(text, sizeof text,
              "\" type=\"%s%d\" NumberOfComponents=\"%d\" format=\"appended\" offset=\"0\"/>\n"
              "</PointData>\n</Piece>\n</ImageData>\n<AppendedData encoding=\"raw\">\n_",

@@ -1,0 +1,72 @@
+"""Times an append to a history of 512^3 cells, and the slices that offpath view serves of it."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+SIZE = 512
+
+
+def time_slices(address: str) -> None:
+    opener = build_opener(ProxyHandler({}))
+    steps = json.load(opener.open(address + "steps"))["steps"]
+    for axis in range(3):
+        seconds = []
+        for turn in range(10):
+            serial, position = steps[turn % len(steps)]["serial"], 50 * turn
+            began = time.perf_counter()
+            opener.open(
+                f"{address}slice?serial={serial}&field=0&component=0&{axis=}&{position=}"
+            ).read()
+            seconds.append(time.perf_counter() - began)
+        print(
+            f"a slice across axis {axis}: {1e3 * statistics.median(seconds):.1f} ms, at most {1e3 * max(seconds):.1f}"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("programs", type=Path, help="the directory that holds offpath")
+    parser.add_argument("--tier", default="/dev/shm", help="with room for 3 GiB")
+    asked = parser.parse_args()
+    offpath, heat = (str(asked.programs / name) for name in ("offpath", "offpath-heat"))
+    with tempfile.TemporaryDirectory(dir=asked.tier) as tier:
+        os.environ.update(OFFPATH_TIER=tier, OFFPATH_STORE="none", OFFPATH_REPORT_FORMAT="none")
+        history = ["--history", "bench", "--history-every", "1", "--history-steps", "2"]
+        report = Path(tier, "report.json")
+        job = [
+            offpath,
+            "run",
+            "-n",
+            "2",
+            "--report",
+            str(report),
+            heat,
+            "--size",
+            str(SIZE),
+            "--steps",
+            "40",
+        ]
+        subprocess.check_output([*job, *history])
+        calls = json.loads(report.read_text())["calls"]
+        (appends,) = (it for it in calls if it["call"] == "offp_history_append")
+        print(
+            f"an append of 512 MiB a rank: {1e3 * appends['seconds'] / appends['count']:.0f} ms, first touches included"
+        )
+        with subprocess.Popen(
+            [offpath, "view", "bench"], stdout=subprocess.PIPE, text=True
+        ) as server:
+            try:
+                time_slices(server.stdout.readline().strip() if server.stdout else "")
+            finally:
+                server.terminate()
+
+
+if __name__ == "__main__":
+    main()

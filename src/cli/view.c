@@ -1,0 +1,227 @@
+/* offpath view */
+#include "view/view.h"
+
+#include "base/command.h"
+#include "base/directory.h"
+#include "base/error.h"
+#include "base/parse.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "grid/frame.h"
+#include "report/phrases.h"
+#include "tier/lock.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char usage[] =
+    "Usage: offpath view                     list the histories\n"
+    "       offpath view NAME [--port N]     serve its page on 127.0.0.1, until Ctrl-C\n"
+    "       offpath view NAME -o FILE.png    write a slice of each step, as FILE-STEP.png\n"
+    "       offpath view NAME -o FILE.pvd    write all steps as a series for ParaView\n"
+    "       offpath view NAME --remove       delete it from this machine's tier and the store\n"
+    "\n"
+    "  --field LABEL       by default the first for pictures, and all for a series\n"
+    "  --component N       these four are for pictures; by default 0\n"
+    "  --axis 0|1|2        to cut across; by default the shortest\n"
+    "  --position N        on that axis; by default the middle\n"
+    "  --range LOW:HIGH    of the colours; by default that of all the pictures\n"
+    "\n"
+    "Run it in the job's directory, or with its OFFPATH_STORE and OFFPATH_TIER.\n";
+
+typedef struct {
+    const char *name, *output;
+    offp_slice_request slice;
+    double range[2];
+    int64_t port;
+    bool help, removes, cuts;
+} request;
+
+static offp_status parse_number(const char *name, int64_t most, int64_t *value)
+{
+    return offp_parse_whole(optarg, 0, most, value)
+               ? OFFP_OK
+               : OFFP_FAIL(OFFP_ERR_ARG,
+                           "--%s takes a whole number from 0 to %" PRId64 ", not \"%.100s\"", name,
+                           most, optarg);
+}
+
+static offp_status parse_range(double range[2])
+{
+    char *middle, *end;
+    range[0] = strtod(optarg, &middle);
+    bool has_low = middle != optarg && *(middle += strspn(middle, OFFP_BLANKS)) == ':';
+    range[1] = strtod(middle + has_low, &end);
+    if (!has_low || end == middle + 1 || !offp_is_blank(end) || !(range[0] < range[1]) ||
+        !isfinite(range[0]) || !isfinite(range[1]))
+        return OFFP_FAIL(
+            OFFP_ERR_ARG,
+            "--range takes a lower and a higher number, such as -1:2.5, not \"%.100s\"", optarg);
+    return OFFP_OK;
+}
+
+static offp_status take_option(int option, request *asked)
+{
+    asked->cuts |= strchr("capr", option) != NULL;
+    asked->help |= option == 'h';
+    asked->removes |= option == 'x';
+    asked->output = option == 'o' ? optarg : asked->output;
+    asked->slice.label = option == 'f' ? optarg : asked->slice.label;
+    switch (option) {
+    case 'c':
+        return parse_number("component", INT32_MAX, &asked->slice.component);
+    case 'a':
+        return parse_number("axis", OFFP_AXES - 1, &asked->slice.axis);
+    case 'p':
+        return parse_number("position", INT64_C(1) << 53, &asked->slice.position);
+    case 'P':
+        return parse_number("port", UINT16_MAX, &asked->port);
+    case 'r':
+        return parse_range(asked->range);
+    default:
+        return option == '?' ? OFFP_ERR_ARG : OFFP_OK;
+    }
+}
+
+static offp_status parse(int argc, char **argv, request *asked)
+{
+    static const struct option options[] = {
+        {"field", required_argument, NULL, 'f'}, {"component", required_argument, NULL, 'c'},
+        {"axis", required_argument, NULL, 'a'},  {"position", required_argument, NULL, 'p'},
+        {"range", required_argument, NULL, 'r'}, {"port", required_argument, NULL, 'P'},
+        {"out", required_argument, NULL, 'o'},   {"remove", no_argument, NULL, 'x'},
+        {"help", no_argument, NULL, 'h'},        {0}};
+    for (int option; (option = offp_next_option(argc, argv, ":o:h", options)) != -1;)
+        OFFP_TRY(take_option(option, asked));
+    asked->name = argv[optind];
+    bool writes_frames = asked->output && offp_path_has_extension(asked->output, ".png");
+    if (asked->help)
+        return OFFP_OK;
+    if (argc - optind > 1 || (argc > 1 && !asked->name))
+        return OFFP_FAIL(OFFP_ERR_ARG, "give the name of one history; offpath view lists them");
+    if (asked->output && !writes_frames && !offp_path_has_extension(asked->output, ".pvd"))
+        return OFFP_FAIL(OFFP_ERR_ARG, "cannot write %s: its name must end in .png or .pvd",
+                         asked->output);
+    if ((asked->cuts && !writes_frames) || (asked->slice.label && !asked->output) ||
+        (asked->removes && asked->output))
+        return OFFP_FAIL(OFFP_ERR_ARG, "these options do not go together; see offpath view --help");
+    return asked->name ? offp_check_stored_name("history", asked->name) : OFFP_OK;
+}
+
+static offp_status note_name(void *context, const char *name)
+{
+    offp_command *names = context;
+    for (size_t i = 0; i < names->words.count; i++)
+        if (strcmp(names->words.items[i], name) == 0)
+            return OFFP_OK;
+    offp_command_add(names, "%s", name);
+    return names->failed ? OFFP_FAIL_NOMEM() : OFFP_OK;
+}
+
+static offp_status note_names(void *context, const char *directory)
+{
+    return offp_directory_visit(directory, note_name, context);
+}
+
+static offp_status print_labels(void *unused, offp_part *part)
+{
+    (void)unused;
+    for (size_t i = 0; i < part->items.count; i++) {
+        char text[OFFP_ITEM_TEXT];
+        fputs("  ", stdout);
+        offp_put_plain(stdout, part->items.items[i].label, OFFP_LABEL_MAX);
+        printf(": %s\n", offp_shape_describe(&part->items.items[i].shape, text));
+    }
+    return OFFP_OK;
+}
+
+static offp_status list(offp_history_catalog *catalog)
+{
+    static offp_command names;
+    OFFP_TRY(offp_history_visit(catalog, note_names, &names));
+    if (names.words.count == 0)
+        puts("There is no history here.");
+    for (size_t i = 0; i < names.words.count; i++) {
+        catalog->name = names.words.items[i];
+        OFFP_TRY(offp_history_catalog_read(catalog));
+        const offp_history_step *steps = catalog->steps.items;
+        size_t count = catalog->steps.count;
+        offp_put_plain(stdout, catalog->name, OFFP_CKPT_NAME_MAX);
+        if (count == 0) {
+            puts(": no whole step");
+            continue;
+        }
+        printf(": %zu step%s, from %" PRId64 " to %" PRId64 "\n", count, count == 1 ? "" : "s",
+               steps->step, steps[count - 1].step);
+        offp_step_visit_first(&steps[count - 1], print_labels, NULL);
+    }
+    return OFFP_OK;
+}
+
+/* The lock is kept until the command ends. */
+static offp_status take_lock(void *job, const char *directory)
+{
+    int lock;
+    return offp_lock_take(directory, DEFFILEMODE, *(uint64_t *)job, 0, &lock);
+}
+
+static offp_status remove_directory(void *unused, const char *directory)
+{
+    (void)unused;
+    return offp_directory_remove(directory);
+}
+
+static offp_status count_directory(void *count, const char *directory)
+{
+    (void)directory;
+    ++*(int *)count;
+    return OFFP_OK;
+}
+
+static offp_status carry_out(const request *asked, offp_history_catalog *catalog)
+{
+    int directories = 0;
+    if (!asked->name)
+        return list(catalog);
+    OFFP_TRY(offp_history_visit(catalog, count_directory, &directories));
+    if (directories == 0)
+        return OFFP_FAIL(OFFP_ERR_ARG,
+                         "there is no history \"%s\" in this machine's tier or in the store (%s); "
+                         "run this in the job's "
+                         "directory, or with its OFFPATH_STORE and OFFPATH_TIER",
+                         asked->name, catalog->realm.text);
+    if (asked->removes) {
+        OFFP_TRY(offp_history_visit(catalog, take_lock, &(uint64_t){offp_lock_new_job()}));
+        return offp_history_visit(catalog, remove_directory, NULL);
+    }
+    OFFP_TRY(offp_history_catalog_read(catalog));
+    if (!asked->output)
+        return offp_view_serve(catalog, (int)asked->port);
+    if (catalog->steps.count == 0)
+        return OFFP_FAIL(OFFP_ERR_STATE, "the history \"%s\" has no whole step here", asked->name);
+    return offp_path_has_extension(asked->output, ".png")
+               ? offp_view_write_frames(catalog, &asked->slice, asked->range, asked->output)
+               : offp_view_write_series(catalog, asked->slice.label, asked->output);
+}
+
+int main(int argc, char **argv)
+{
+    static request asked = {.slice = {.axis = -1, .position = -1}};
+    static offp_history_catalog catalog;
+    offp_settings settings;
+    if (parse(argc, argv, &asked) != OFFP_OK || offp_settings_load(&settings) != OFFP_OK)
+        return offp_complain(OFFP_EXIT_USAGE);
+    if (asked.help)
+        return fputs(usage, stdout) < 0;
+    catalog.name = asked.name ? asked.name : "";
+    catalog.tier_setting = settings.tier;
+    offp_status status = offp_realm_find(&settings, &catalog.realm);
+    catalog.realm.is_for_histories = true;
+    if (status != OFFP_OK || carry_out(&asked, &catalog) != OFFP_OK)
+        return offp_complain(OFFP_EXIT_FAILURE);
+    return 0;
+}
