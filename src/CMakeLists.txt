@@ -111,7 +111,8 @@ add_executable(offpath-ckpt
   cli/options.c ckpt/export.c)
 target_link_libraries(offpath-ckpt PRIVATE offpath-objects offpath-report)
 
-add_executable(offpath-view cli/options.c cli/view.c ckpt/export.c view/catalog.c view/export.c view/slice.c)
+add_executable(offpath-view cli/options.c cli/view.c ckpt/export.c view/catalog.c view/export.c
+  view/mappings.c view/slice.c)
 target_link_libraries(offpath-view PRIVATE offpath-objects offpath-report)
 if(microhttpd_FOUND)
   foreach(kind html css js)

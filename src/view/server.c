@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "base/parse.h"
 #include "base/text.h"
+#include "view/mappings.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -79,6 +80,7 @@ static offp_status add_fields(void *fields, offp_part *part)
 
 static enum MHD_Result send_steps(site *self, struct MHD_Connection *to)
 {
+    offp_view_forget_removed();
     if (offp_history_catalog_read(self->catalog) != OFFP_OK)
         return refuse(to, MHD_HTTP_INTERNAL_SERVER_ERROR, offp_last_error());
     json_t *steps = json_array();

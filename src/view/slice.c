@@ -5,15 +5,16 @@
 
 #include "base/error.h"
 #include "base/io.h"
+#include "base/team.h"
 #include "grid/scalar.h"
+#include "view/mappings.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/mman.h>
+#include <unistd.h>
 
 static offp_status plan(offp_slice_request *slice, const offp_item *item)
 {
@@ -43,7 +44,8 @@ static offp_status plan(offp_slice_request *slice, const offp_item *item)
     return slice->values ? OFFP_OK : OFFP_FAIL_NOMEM();
 }
 
-static void gather(const offp_slice_request *slice, const offp_item_shape *shape, const char *data)
+static void gather(const offp_slice_request *slice, const offp_item_shape *shape, const char *data,
+                   int member, int members)
 {
     const offp_box *box = &shape->box;
     int64_t stride[OFFP_AXES], next = shape->value_bytes * (shape->planar ? 1 : shape->components),
@@ -58,7 +60,9 @@ static void gather(const offp_slice_request *slice, const offp_item_shape *shape
         end[i] = offp_ceil_div(box->upper[slice->along[i]], slice->every[i]);
     }
     offp_scalar scalar = {shape->number, (int)shape->value_bytes};
-    for (int64_t row = first[0]; row < end[0]; row++) {
+    int64_t rows = end[0] - first[0];
+    for (int64_t row = first[0] + rows * member / members;
+         row < first[0] + rows * (member + 1) / members; row++) {
         const char *line = data + (row * slice->every[0] - box->lower[down]) * stride[down];
         for (int64_t column = first[1]; column < end[1]; column++)
             slice->values[row * slice->samples[1] + column] = offp_scalar_load(
@@ -76,22 +80,50 @@ static void on_bus_error(int number)
     signal(number, SIG_DFL);
 }
 
-static bool gather_unless_reused(const offp_slice_request *slice, const offp_record *record,
-                                 const offp_item *item, const char *file)
+typedef struct {
+    const offp_slice_request *slice;
+    const offp_item_shape *shape;
+    const char *data;
+    int members;
+    atomic_bool is_cut;
+} gathering;
+
+static void gather_share(void *context, int member)
 {
+    gathering *job = context;
     sigjmp_buf here;
-    signal(SIGBUS, on_bus_error);
-    if (sigsetjmp(here, true) != 0) {
-        way_out = NULL;
-        return false;
+    if (sigsetjmp(here, true) == 0) {
+        way_out = &here;
+        gather(job->slice, job->shape, job->data, member, job->members);
+    } else {
+        job->is_cut = true;
     }
-    way_out = &here;
-    gather(slice, &item->shape, file + offp_slot_block_at(&record->header, 0) + item->at);
-    atomic_thread_fence(memory_order_seq_cst);
     way_out = NULL;
+}
+
+/* Threads share out the page faults. */
+static offp_status gather_unless_reused(const offp_slice_request *slice, const offp_record *record,
+                                        const offp_item *item)
+{
+    enum { BYTES_A_THREAD = 32 << 20, MOST_THREADS = 8 };
+    const char *file;
+    offp_team *team;
+    int64_t members = offp_min(
+        offp_min(item->shape.bytes / BYTES_A_THREAD, sysconf(_SC_NPROCESSORS_ONLN)), MOST_THREADS);
+    OFFP_TRY(offp_view_map(record, &file));
+    gathering job = {slice, &item->shape, file + offp_slot_block_at(&record->header, 0) + item->at,
+                     .members = (int)offp_max(members, 1)};
+    OFFP_TRY(offp_team_create(job.members, &team));
+    signal(SIGBUS, on_bus_error);
+    offp_team_run(team, gather_share, &job);
+    offp_team_free(team);
+    atomic_thread_fence(memory_order_seq_cst);
     uint64_t seal = 0;
-    return offp_io_read(record->descriptor, record->path, &seal, sizeof seal, 0) == OFFP_OK &&
-           seal == record->header.seal;
+    if (job.is_cut ||
+        offp_io_read(record->descriptor, record->path, &seal, sizeof seal, 0) != OFFP_OK ||
+        seal != record->header.seal)
+        return OFFP_FAIL(OFFP_ERR_CORRUPT, "%s has been reused", record->path);
+    return OFFP_OK;
 }
 
 static offp_status take_from(void *context, offp_part *part)
@@ -112,13 +144,7 @@ static offp_status take_from(void *context, offp_part *part)
     const offp_box *box = &item->shape.box;
     if (slice->position < box->lower[slice->axis] || slice->position >= box->upper[slice->axis])
         return OFFP_OK;
-    size_t bytes = (size_t)offp_slot_bytes(&part->record.header);
-    char *file = mmap(NULL, bytes, PROT_READ, MAP_SHARED, part->record.descriptor, 0);
-    if (file == MAP_FAILED)
-        return offp_io_failure("map", part->record.path, errno);
-    bool is_good = gather_unless_reused(slice, &part->record, item, file);
-    munmap(file, bytes);
-    return is_good ? OFFP_OK : OFFP_FAIL(OFFP_ERR_CORRUPT, "%s has been reused", part->record.path);
+    return gather_unless_reused(slice, &part->record, item);
 }
 
 offp_status offp_step_slice(const offp_history_step *step, offp_slice_request *slice)
