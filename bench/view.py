@@ -1,4 +1,4 @@
-"""Times an append to a history of 512^3 cells, and the slices that offpath view serves of it."""
+"""Times the slices that offpath view serves of a history of 512^3 cells."""
 
 import argparse
 import json
@@ -37,28 +37,9 @@ def main() -> None:
     asked = parser.parse_args()
     offpath, heat = (str(asked.programs / name) for name in ("offpath", "offpath-heat"))
     with tempfile.TemporaryDirectory(dir=asked.tier) as tier:
-        os.environ.update(OFFPATH_TIER=tier, OFFPATH_STORE="none", OFFPATH_REPORT_FORMAT="none")
-        history = ["--history", "bench", "--history-every", "1", "--history-steps", "2"]
-        report = Path(tier, "report.json")
-        job = [
-            offpath,
-            "run",
-            "-n",
-            "2",
-            "--report",
-            str(report),
-            heat,
-            "--size",
-            str(SIZE),
-            "--steps",
-            "40",
-        ]
-        subprocess.check_output([*job, *history])
-        calls = json.loads(report.read_text())["calls"]
-        (appends,) = (it for it in calls if it["call"] == "offp_history_append")
-        print(
-            f"an append of 512 MiB a rank: {1e3 * appends['seconds'] / appends['count']:.0f} ms, first touches included"
-        )
+        os.environ.update(OFFPATH_TIER=tier, OFFPATH_STORE="none")
+        history = ["--history", "bench", "--history-steps", "2"]
+        subprocess.check_output([heat, "--size", str(SIZE), "--steps", "1", *history])
         with subprocess.Popen(
             [offpath, "view", "bench"], stdout=subprocess.PIPE, text=True
         ) as server:
