@@ -63,15 +63,15 @@ enum { OFFP_SYMBOL_INDIRECT = 8, OFFP_SYMBOL_REQUIRES = 0x10, OFFP_REQUIRES_SHAR
 
 /* A region, a declare-target variable or a requires directive, in section omp_offloading_entries.
  */
-typedef struct {
+typedef struct __attribute__((packed)) {
     void *address;
     const char *name;
     uint64_t bytes;
     uint32_t flags, data;
 } offp_symbol_19;
 
-/* The same in section llvm_offload_entries. */
-typedef struct {
+/* The same in section llvm_offload_entries. clang aligns neither. */
+typedef struct __attribute__((packed)) {
     uint64_t reserved;
     uint16_t version, kind;
     uint32_t flags;
