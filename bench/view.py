@@ -25,9 +25,8 @@ def time_slices(address: str) -> None:
                 f"{address}slice?serial={serial}&field=0&component=0&{axis=}&{position=}"
             ).read()
             seconds.append(time.perf_counter() - began)
-        print(
-            f"a slice across axis {axis}: {1e3 * statistics.median(seconds):.1f} ms, at most {1e3 * max(seconds):.1f}"
-        )
+        usual, first = 1e3 * statistics.median(seconds), 1e3 * max(seconds)
+        print(f"a slice across axis {axis}: {usual:.1f} ms, at most {first:.1f}")
 
 
 def main() -> None:

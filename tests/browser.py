@@ -64,9 +64,8 @@ class Browser:
 
     def set(self, control, value):
         member = "checked" if isinstance(value, bool) else "value"
-        self.value(
-            f"page.{control}.{member} = {json.dumps(value)}; page.{control}.dispatchEvent(new Event('input'))"
-        )
+        change = f"page.{control}.{member} = {json.dumps(value)}"
+        self.value(f"{change}; page.{control}.dispatchEvent(new Event('input'))")
 
     def point_at_middle(self, control):
         box = self.value(f"page.{control}.getBoundingClientRect().toJSON()")

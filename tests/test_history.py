@@ -13,6 +13,7 @@ import xml.etree.ElementTree as xml
 from pathlib import Path
 
 import numpy as np
+
 from browser import Browser
 from support import BUILD, LAUNCHER, SANITIZED, SOURCE, Case, run
 
@@ -82,11 +83,13 @@ class Ring(HistoryCase):
             (3, 0, 9, 4, "4 steps, from 6 to 9"),
             (3, 10, 11, 4, "4 steps, from 8 to 11"),
             (3, 10, 10, 4, "3 steps, from 8 to 10"),
+            (3, 11, 14, 8, "7 steps, from 8 to 14"),
+            (3, 15, 15, 3, "3 steps, from 13 to 15"),
             (2, 20, 25, 2, "2 steps, from 24 to 25"),
         ):
             self.job(ranks, first, last, kept)
             self.assertIn(f"h: {expected}\n  real: a field of 12 x 20 x 30 float64\n", self.view())
-        self.assertLessEqual(len(list(Path().rglob("*.slot"))), 2 * 4)
+        self.assertLessEqual(sum(it.stat().st_size > 0 for it in Path().rglob("*.slot")), 2 * 4)
         self.view("h", "--remove")
         self.assertIn("no history", self.view())
 
@@ -102,6 +105,17 @@ class Ring(HistoryCase):
         )
         np.testing.assert_array_equal(read_vti("all-000029.vti", "f8"), 29e6 + PLACES.ravel())
         np.testing.assert_array_equal(read_vti("all-000029-1.vti", "i4")[1::2], -PLACES.ravel())
+        self.job(1, 40, 41, 3)
+        self.assertIn("2 steps, from 40 to 41", self.view())
+
+    def test_fields_may_change_from_step_to_step(self):
+        self.output_of(HEAT, "--size", 4, "--steps", 1, "--history", "h")
+        self.job(1, 2, 3, 8)
+        self.assertEqual(self.view("h", "-o", "a.png").split(), ["a-000002.png", "a-000003.png"])
+        self.assertEqual(len(self.view("h", "-o", "u.pvd", "--field", "u").split()), 3)
+        self.view("h", "-o", "a.pvd")
+        parts = {(it.get("name"), it.get("part")) for it in xml.parse("a.pvd").iter("DataSet")}
+        self.assertEqual(parts, {("real", "0"), (PAIR, "1"), ("u", "2")})
 
     def test_a_running_job_keeps_others_out(self):
         self.start_job(1, 0, 10**9, 3, 20)
@@ -245,8 +259,8 @@ class Server(HistoryCase):
         )
         browser.value("page.play.click()")
         browser.wait_for(f"shown.step != {step} && !page.follows.checked")
-        outside = f"performance.getEntriesByType('resource').filter(it => !it.name.startsWith('{self.address}')).length"
-        self.assertEqual(browser.value(outside), 0)
+        loaded = browser.value("performance.getEntriesByType('resource').map(it => it.name)")
+        self.assertEqual({name[: len(self.address)] for name in loaded}, {self.address})
 
 
 if __name__ == "__main__":

@@ -254,6 +254,7 @@ static void keep_if_due(job *run)
     bool is_due = run->solver.step % run->options.history_every == 0 || is_finished(run);
     if (is_due && !succeeded(run, add_to_history(run))) {
         run->has_lost_a_save = true;
+        refuse(run, "the run goes on without its history");
         offp_history_close(run->history);
         run->history = NULL;
     }

@@ -27,6 +27,14 @@ void offp_command_add(offp_command *command, const char *format, ...)
     command->words.items[command->words.count] = NULL;
 }
 
+void offp_command_add_once(offp_command *command, const char *word)
+{
+    for (size_t i = 0; i < command->words.count; i++)
+        if (strcmp(command->words.items[i], word) == 0)
+            return;
+    offp_command_add(command, "%s", word);
+}
+
 void offp_command_add_all(offp_command *command, const offp_command *more)
 {
     command->failed |= more->failed;

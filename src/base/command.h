@@ -1,4 +1,4 @@
-/* A program's words, and running it without a shell. */
+/* A list of words, such as a program's; and running it without a shell. */
 #ifndef OFFP_BASE_COMMAND_H
 #define OFFP_BASE_COMMAND_H
 
@@ -14,6 +14,7 @@ typedef struct {
 
 void offp_command_add(offp_command *command, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+void offp_command_add_once(offp_command *command, const char *word);
 void offp_command_add_all(offp_command *command, const offp_command *more);
 void offp_command_free(offp_command *command);
 

@@ -25,7 +25,7 @@ static const char usage[] =
     "       offpath view NAME -o FILE.pvd    write all steps as a series for ParaView\n"
     "       offpath view NAME --remove       delete it from this machine's tier and the store\n"
     "\n"
-    "  --field LABEL       by default the first for pictures, and all for a series\n"
+    "  --field LABEL       by default the first that is listed, or for a series all\n"
     "  --component N       these four are for pictures; by default 0\n"
     "  --axis 0|1|2        to cut across; by default the shortest\n"
     "  --position N        on that axis; by default the middle\n"
@@ -107,7 +107,7 @@ static offp_status parse(int argc, char **argv, request *asked)
         return OFFP_FAIL(OFFP_ERR_ARG, "cannot write %s: its name must end in .png or .pvd",
                          asked->output);
     if ((asked->cuts && !writes_frames) || (asked->slice.label && !asked->output) ||
-        (asked->removes && asked->output))
+        (asked->removes && asked->output) || (asked->port && (asked->removes || asked->output)))
         return OFFP_FAIL(OFFP_ERR_ARG, "these options do not go together; see offpath view --help");
     return asked->name ? offp_check_stored_name("history", asked->name) : OFFP_OK;
 }
@@ -115,10 +115,7 @@ static offp_status parse(int argc, char **argv, request *asked)
 static offp_status note_name(void *context, const char *name)
 {
     offp_command *names = context;
-    for (size_t i = 0; i < names->words.count; i++)
-        if (strcmp(names->words.items[i], name) == 0)
-            return OFFP_OK;
-    offp_command_add(names, "%s", name);
+    offp_command_add_once(names, name);
     return names->failed ? OFFP_FAIL_NOMEM() : OFFP_OK;
 }
 

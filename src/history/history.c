@@ -26,6 +26,7 @@ struct offp_history {
     offp_reel tier;
     offp_history_drain drain;
     bool drains, has_appended;
+    bool voids_store; /* an earlier run's steps are there, and nothing would push them out */
     int tier_lock, store_lock;
     int64_t serial; /* the last that was given out */
 };
@@ -63,9 +64,11 @@ static offp_status move_in(offp_history *self, const char *name, const address *
     OFFP_TRY(offp_tier_make(tier));
     OFFP_TRY(offp_realm_in_tier(&found->realm, tier, name, self->tier.directory));
     OFFP_TRY(enter(&self->tier, name, found->job, S_IRWXU, &self->tier_lock));
-    if (!self->drains)
+    if (found->realm.has_store)
+        OFFP_TRY(offp_realm_in_store(&found->realm, name, store->directory));
+    self->voids_store = !self->drains && store->rank == 0 && access(store->directory, F_OK) == 0;
+    if (!self->drains && !self->voids_store)
         return OFFP_OK;
-    OFFP_TRY(offp_realm_in_store(&found->realm, name, store->directory));
     return enter(store, name, found->job, ACCESSPERMS, store->rank == 0 ? &self->store_lock : NULL);
 }
 
@@ -175,6 +178,9 @@ static offp_status bind(const offp_history *self, int n, const char *const label
         if (labels[i] && offp_bindings_find(bindings, labels[i]))
             return OFFP_FAIL(OFFP_ERR_ARG, "two fields have the label \"%.255s\"", labels[i]);
         OFFP_TRY(offp_bind_field(bindings, labels[i], fields[i]));
+        for (const char *at = labels[i]; at && *at; at++)
+            if ((unsigned char)*at < ' ')
+                return OFFP_FAIL(OFFP_ERR_ARG, "the label of field %d has a control character", i);
         if (!offp_bindings_find(bindings, labels[i])->shape.number)
             return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "\"%s\" holds neither integers nor reals",
                              labels[i]);
@@ -203,20 +209,23 @@ static offp_status write_part(offp_history *self, const offp_bindings *bindings,
         status = offp_slot_commit(&(*slot)->slot, note.bytes.items);
     if (status == OFFP_ERR_NOSPACE)
         offp_error_format("the tier has no room for step %" PRId64
-                          " of the history: %s; keep fewer steps, or set OFFPATH_TIER",
+                          " of the history: %s; keep fewer steps or set OFFPATH_TIER; offpath view "
+                          "NAME --remove frees what earlier runs have left",
                           tag->step, offp_last_cause());
     free(note.bytes.items);
     offp_layout_clear(&data);
     return status;
 }
 
-/* What a run on more ranks, or with more steps, has left. */
+/* What earlier runs have left, and no reel of this one knows of. */
 static void sweep_once(offp_history *self)
 {
     if (!self->has_appended && offp_lock_read(self->tier.directory).rank == self->comm->rank)
         offp_reel_sweep(&self->tier);
     if (!self->has_appended && self->drains && self->comm->rank == 0)
         offp_reel_sweep(&self->drain.store);
+    if (!self->has_appended && self->voids_store)
+        offp_directory_remove(self->drain.store.directory);
     self->has_appended = true;
 }
 

@@ -10,20 +10,30 @@
 
 static offp_frame_slot *end_of(const offp_reel *reel)
 {
-    return reel->slots ? reel->slots + reel->keep + 2 : NULL;
+    return reel->slots ? reel->slots + reel->count : NULL;
+}
+
+static offp_status path_of(const offp_reel *reel, ptrdiff_t index, char path[PATH_MAX])
+{
+    return offp_path_print(path, "%s/%d.%td.slot", reel->directory, reel->rank, index);
 }
 
 offp_status offp_reel_path(const offp_reel *reel, const offp_frame_slot *slot, char path[PATH_MAX])
 {
-    return offp_path_print(path, "%s/%d.%td.slot", reel->directory, reel->rank, slot - reel->slots);
+    return path_of(reel, slot - reel->slots, path);
 }
 
 offp_status offp_reel_open(offp_reel *reel)
 {
-    if (!(reel->slots = calloc((size_t)reel->keep + 2, sizeof *reel->slots)))
+    char path[PATH_MAX];
+    for (reel->count = reel->keep + 2;; reel->count++) {
+        OFFP_TRY(path_of(reel, reel->count, path));
+        if (access(path, F_OK) != 0)
+            break;
+    }
+    if (!(reel->slots = calloc((size_t)reel->count, sizeof *reel->slots)))
         return OFFP_FAIL_NOMEM();
     for (offp_frame_slot *slot = reel->slots; slot != end_of(reel); slot++) {
-        char path[PATH_MAX];
         offp_part part;
         OFFP_TRY(offp_reel_path(reel, slot, path));
         offp_status status = offp_part_open(&part, path);
@@ -88,7 +98,8 @@ static offp_status open_slot(const offp_reel *reel, offp_frame_slot *slot)
 offp_status offp_reel_begin(offp_reel *reel, const offp_slot_header *shape, int64_t busy,
                             offp_frame_slot **taken)
 {
-    *taken = reel->slots;
+    if (!(*taken = reel->slots))
+        return OFFP_FAIL(OFFP_ERR_STATE, "the history is not open");
     for (offp_frame_slot *slot = reel->slots; slot != end_of(reel); slot++)
         if ((busy > 0 && (*taken)->serial == busy) ||
             (slot->serial < (*taken)->serial && (busy == 0 || slot->serial != busy)))
@@ -105,6 +116,20 @@ static void vacate(const offp_reel *reel, offp_frame_slot *slot)
     if (open_slot(reel, slot) == OFFP_OK)
         offp_slot_vacate(&slot->slot);
     slot->serial = 0;
+}
+
+/* The first two vacant slots are the ones that get used. The others stay as empty files, so that
+ * the numbers have no gap. */
+static void shed_surplus(offp_reel *reel)
+{
+    int vacant = 0;
+    for (offp_frame_slot *slot = reel->slots; slot != end_of(reel); slot++) {
+        if (slot->serial > 0 || ++vacant <= 2 || !slot->is_open)
+            continue;
+        offp_tier_file_extend(&slot->slot.file, 0);
+        offp_slot_close(&slot->slot);
+        slot->is_open = false;
+    }
 }
 
 void offp_reel_keep(offp_reel *reel, offp_frame_slot *newest, int64_t step, int64_t busy)
@@ -126,6 +151,7 @@ void offp_reel_keep(offp_reel *reel, offp_frame_slot *newest, int64_t step, int6
         if (serial != busy)
             vacate(reel, oldest);
     }
+    shed_surplus(reel);
 }
 
 static offp_status remove_if_stray(void *context, const char *name)
@@ -134,7 +160,7 @@ static offp_status remove_if_stray(void *context, const char *name)
     char path[PATH_MAX];
     int rank, index, length = 0;
     sscanf(name, "%9d.%9d.slot%n", &rank, &index, &length);
-    if (length > 0 && !name[length] && (rank >= reel->ranks || index >= reel->keep + 2) &&
+    if (length > 0 && !name[length] && rank >= reel->ranks &&
         offp_path_print(path, "%s/%s", reel->directory, name) == OFFP_OK)
         unlink(path);
     return OFFP_OK;

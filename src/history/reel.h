@@ -22,6 +22,7 @@ typedef struct {
     int rank, ranks, keep;
     offp_medium medium;
     offp_frame_slot *slots;
+    int count; /* more if an earlier run kept more */
 } offp_reel;
 
 /* Learns what earlier runs have left, and changes none of it. Close it even if this fails. */
@@ -42,9 +43,9 @@ offp_status offp_reel_begin(offp_reel *reel, const offp_slot_header *shape, int6
                             offp_frame_slot **taken);
 
 /* Notes that the slot holds that step now, and vacates what that pushes out, but for `busy`. */
-void offp_reel_keep(offp_reel *reel, offp_frame_slot *slot, int64_t step, int64_t busy);
+void offp_reel_keep(offp_reel *reel, offp_frame_slot *newest, int64_t step, int64_t busy);
 
-/* Removes the files in the directory that belong to no rank's reel. */
+/* Removes the files in the directory that a run on more ranks has left. */
 void offp_reel_sweep(const offp_reel *reel);
 
 #endif

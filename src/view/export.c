@@ -2,6 +2,7 @@
  * left out, with a warning. */
 #include "view/view.h"
 
+#include "base/command.h"
 #include "base/directory.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -35,6 +36,42 @@ static offp_status require_any(size_t done)
     return done > 0 ? OFFP_OK : OFFP_FAIL(OFFP_ERR_CORRUPT, "no step could be read");
 }
 
+static offp_status add_labels(void *context, offp_part *part)
+{
+    offp_command *labels = context;
+    for (size_t i = 0; i < part->items.count; i++)
+        offp_command_add_once(labels, part->items.items[i].label);
+    return OFFP_OK;
+}
+
+/* Just `wanted`; or if that is NULL, those of all steps, the newest step's first. */
+static offp_status find_labels(const offp_history_catalog *catalog, const char *wanted,
+                               offp_command *labels)
+{
+    for (size_t i = catalog->steps.count; i-- > 0;)
+        offp_step_visit_first(&catalog->steps.items[i], add_labels, labels);
+    size_t known = labels->words.count;
+    if (wanted) {
+        offp_command_add_once(labels, wanted);
+        if (labels->words.count > known)
+            return OFFP_FAIL(OFFP_ERR_ARG, "the history has no field \"%.255s\"", wanted);
+        offp_command_free(labels);
+        offp_command_add(labels, "%s", wanted);
+    }
+    return labels->failed ? OFFP_FAIL_NOMEM() : require_any(labels->words.count);
+}
+
+static offp_status look_for(void *label, offp_part *part)
+{
+    return offp_part_find(part, label) ? OFFP_OK : OFFP_ERR_ARG;
+}
+
+/* A step that has gone is for the reader to tell of. */
+static bool may_have(const offp_history_step *step, const char *label)
+{
+    return offp_step_visit_first(step, look_for, (void *)label) != OFFP_ERR_ARG;
+}
+
 static offp_status write_frame(const offp_slice_request *slice, int64_t step, const double range[2],
                                const char *path)
 {
@@ -62,9 +99,9 @@ static void widen(double range[2], const offp_slice_request *slice)
             range[1] = fmax(range[1], slice->values[i]);
 }
 
-offp_status offp_view_write_frames(const offp_history_catalog *catalog,
-                                   const offp_slice_request *wanted, const double given[2],
-                                   const char *path)
+static offp_status write_frames(const offp_history_catalog *catalog,
+                                const offp_slice_request *wanted, const double given[2],
+                                const char *path)
 {
     bool has_range = given[0] < given[1];
     double range[] = {has_range ? given[0] : INFINITY, has_range ? given[1] : -INFINITY};
@@ -72,6 +109,8 @@ offp_status offp_view_write_frames(const offp_history_catalog *catalog,
     for (int writes = has_range; writes < 2; writes++) {
         for (size_t i = done = 0; i < catalog->steps.count; i++) {
             offp_slice_request slice = *wanted;
+            if (!may_have(&catalog->steps.items[i], slice.label))
+                continue;
             slice.most_samples = OFFP_PLOT_MOST_SAMPLES;
             offp_status status = offp_step_slice(&catalog->steps.items[i], &slice);
             if (status == OFFP_OK && writes)
@@ -85,6 +124,21 @@ offp_status offp_view_write_frames(const offp_history_catalog *catalog,
     return require_any(done);
 }
 
+offp_status offp_view_write_frames(const offp_history_catalog *catalog,
+                                   const offp_slice_request *wanted, const double range[2],
+                                   const char *path)
+{
+    offp_command labels = {0};
+    offp_slice_request slice = *wanted;
+    offp_status status = find_labels(catalog, wanted->label, &labels);
+    if (status == OFFP_OK) {
+        slice.label = labels.words.items[0];
+        status = write_frames(catalog, &slice, range, path);
+    }
+    offp_command_free(&labels);
+    return status;
+}
+
 static offp_status export_part(void *context, offp_part *part)
 {
     offp_field_export *job = context;
@@ -92,18 +146,6 @@ static offp_status export_part(void *context, offp_part *part)
     return item ? offp_export_part(job, part, item)
                 : OFFP_FAIL(OFFP_ERR_ARG, "step %" PRId64 " has no field \"%.255s\"",
                             part->tag.step, job->label);
-}
-
-typedef OFFP_ARRAY(char *) label_list;
-
-static offp_status list_labels(void *context, offp_part *part)
-{
-    label_list *labels = context;
-    for (size_t i = 0; i < part->items.count; i++)
-        if (!OFFP_RESERVE(*labels, 1) ||
-            !(labels->items[labels->count++] = strdup(part->items.items[i].label)))
-            return OFFP_FAIL_NOMEM();
-    return OFFP_OK;
 }
 
 static offp_status list_file(offp_writer *series, int64_t step, size_t part, const char *label,
@@ -140,18 +182,15 @@ static offp_status export_field(const offp_history_step *step, const char *label
     return list_file(series, step->step, number, label, name);
 }
 
-static offp_status export_step(const offp_history_step *step, const char *label, const char *path,
-                               offp_writer *series)
+/* A field keeps its part's number through the series. */
+static offp_status export_step(const offp_history_step *step, const offp_command *labels,
+                               const char *path, offp_writer *series)
 {
-    label_list labels = {0};
     size_t before = series->bytes.count;
-    offp_status status = label ? export_field(step, label, 0, path, series)
-                               : offp_step_visit_first(step, list_labels, &labels);
-    for (size_t i = 0; i < labels.count; i++) {
-        status = status == OFFP_OK ? export_field(step, labels.items[i], i, path, series) : status;
-        free(labels.items[i]);
-    }
-    free(labels.items);
+    offp_status status = OFFP_OK;
+    for (size_t i = 0; i < labels->words.count && status == OFFP_OK; i++)
+        if (may_have(step, labels->words.items[i]))
+            status = export_field(step, labels->words.items[i], i, path, series);
     series->bytes.count = status == OFFP_OK ? series->bytes.count : before;
     return status;
 }
@@ -163,17 +202,19 @@ offp_status offp_view_write_series(const offp_history_catalog *catalog, const ch
         "<?xml version=\"1.0\"?>\n<VTKFile type=\"Collection\" version=\"1.0\">\n<Collection>\n",
                       tail[] = "</Collection>\n</VTKFile>\n";
     offp_writer series = {0};
-    offp_status status = OFFP_OK;
+    offp_command labels = {0};
+    offp_status status = find_labels(catalog, label, &labels);
     size_t done = 0;
     offp_writer_put(&series, head, strlen(head));
     for (size_t i = 0; i < catalog->steps.count && status == OFFP_OK; i++)
-        status = forgive_loss(export_step(&catalog->steps.items[i], label, path, &series), &done);
+        status = forgive_loss(export_step(&catalog->steps.items[i], &labels, path, &series), &done);
     offp_writer_put(&series, tail, strlen(tail));
     if (status == OFFP_OK)
         status = series.failed ? OFFP_FAIL_NOMEM() : require_any(done);
     if (status == OFFP_OK && (status = offp_draft_save(path, series.bytes.items,
                                                        (int64_t)series.bytes.count)) == OFFP_OK)
         puts(path);
+    offp_command_free(&labels);
     free(series.bytes.items);
     return status;
 }

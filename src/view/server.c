@@ -26,7 +26,7 @@ extern const char offp_view_html[], offp_view_css[], offp_view_js[];
 /* One thread answers all requests. */
 typedef struct {
     offp_history_catalog *catalog;
-    char prefix[2 * TOKEN_BYTES + sizeof "//"];
+    char prefix[2L * TOKEN_BYTES + sizeof "//"];
 } site;
 
 static enum MHD_Result send_response(struct MHD_Connection *to, unsigned code, const char *type,

@@ -10,7 +10,7 @@ offp_status offp_view_serve(offp_history_catalog *catalog, int port);
 /* export.c. Both put the step into each file's name, and print the names. An empty range is that of
  * all the frames. */
 offp_status offp_view_write_frames(const offp_history_catalog *catalog,
-                                   const offp_slice_request *slice, const double range[2],
+                                   const offp_slice_request *wanted, const double range[2],
                                    const char *path);
 offp_status offp_view_write_series(const offp_history_catalog *catalog, const char *label,
                                    const char *path);

@@ -62,6 +62,10 @@ function range() {
   return [low, high];
 }
 
+function isLine() {
+  return shown.extent[1] === 1 && shown.extent[2] === 1;
+}
+
 function draw() {
   if (!shown) return;
   const colours = palette(), [low, high] = range(), span = high / 2 - low / 2, { values } = shown;
@@ -74,7 +78,9 @@ function draw() {
   [page["scale-low"].textContent, page["scale-high"].textContent] = labelsOf(low, high);
   const [down, right] = shown.along, size = (axis) => shown.extent[axis];
   const thinned = shown.every.some((it) => it > 1) ? `; every ${shown.every.join(" \u00d7 ")} cells` : "";
-  page.caption.textContent = `Axis ${down} down (${size(down)}), axis ${right} across (${size(right)})${thinned}`;
+  const across = isLine() ? "" : `, axis ${right} across (${size(right)})`;
+  page.caption.textContent = `Axis ${down} down (${size(down)})${across}${thinned}`;
+  page.picture.style.objectFit = isLine() ? "fill" : "";
   page.step.textContent = `Step ${shown.step}`;
   point();
 }
@@ -83,14 +89,14 @@ function point() {
   page.pointed.textContent = "";
   if (!pointer || !shown) return;
   const box = page.picture.getBoundingClientRect();
-  const zoom = Math.min(box.width / shown.columns, box.height / shown.rows);
-  const column = Math.floor((pointer.clientX - box.left - box.width / 2) / zoom + shown.columns / 2);
+  const zoom = isLine() ? box.height / shown.rows : Math.min(box.width / shown.columns, box.height / shown.rows);
+  const column = isLine() ? 0 : Math.floor((pointer.clientX - box.left - box.width / 2) / zoom + shown.columns / 2);
   const row = Math.floor((pointer.clientY - box.top - box.height / 2) / zoom + shown.rows / 2);
   if (row < 0 || row >= shown.rows || column < 0 || column >= shown.columns) return;
   const cell = [shown.position, shown.position, shown.position];
   cell[shown.along[0]] = row * shown.every[0];
   cell[shown.along[1]] = column * shown.every[1];
-  const index = cell.slice(0, shown.extent[2] > 1 ? 3 : 2).join(", ");
+  const index = cell.slice(0, shown.extent[2] > 1 ? 3 : isLine() ? 1 : 2).join(", ");
   page.pointed.textContent = `[${index}] = ${shown.values[row * shown.columns + column]}`;
 }
 
