@@ -119,5 +119,8 @@ endif()
 set_tests_properties(devices meter-1 run PROPERTIES RUN_SERIAL ON)
 # These take long and depend little on the MPI or the sanitizers.
 set_tests_properties(huge-2 scale-32 cc crashes example-life ${fabric_scripts} PROPERTIES LABELS long)
-# These do not depend on the MPI, so the second one leaves them out.
-set_tests_properties(ckpt_command history offload PROPERTIES LABELS once)
+# These depend little on the MPI, so the second one leaves them out.
+get_property(indifferent DIRECTORY PROPERTY TESTS)
+list(FILTER indifferent INCLUDE REGEX
+     "^(ckpt_command|history|offload|fabric-2-fabric|(misuse|transfer)-2-(opencl|cuda))$")
+set_property(TEST ${indifferent} APPEND PROPERTY LABELS once)

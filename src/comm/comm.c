@@ -127,7 +127,7 @@ offp_status offp_comm_free(offp_comm *comm)
     offp_status status = OFFP_OK;
     if (users > 0)
         status = OFFP_FAIL(OFFP_ERR_STATE,
-                           "%d requests, grids, checkpoints or histories still use the "
+                           "%d requests, grids, histories or checkpoints still use the "
                            "communicator; free them first",
                            users);
     OFFP_TRY(comm->broken ? status : offp_agree(comm, __func__, status));
