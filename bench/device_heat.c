@@ -108,21 +108,19 @@ static void measure(problem *self, int rank, int64_t cells)
 {
     heat_solver *solver = &self->solver;
     offp_block block;
-    bench_require(heat_solver_fetch(solver, false, &block));
-    bench_expect(block.count[0] == cells && heat_waves_start(&solver->problem, &block),
-                 "the grid is not split on axis 0, or memory is short");
-    bench_require(heat_solver_store(solver));
+    bench_require(offp_field_block(heat_solver_field(solver), &block));
+    bench_expect(block.count[0] == cells, "the grid is not split along axis 0");
+    heat_waves waves = {&solver->problem, 0, 0};
+    bench_require(heat_solver_visit(solver, HEAT_WRITE, heat_waves_write, &waves));
     bench_require(heat_solver_advance(solver, 2));
     self->plane_bytes = (size_t)block.stride[0] * sizeof(double);
     stage_planes(self, true);
 
     bench_way ways[] = {{run_by_host, self, {0}}, {run_triggered, self, {0}}};
     bench_measure(2, ways);
-    double error;
-    bench_require(heat_solver_fetch(solver, false, &block));
-    bench_expect(heat_waves_error(&solver->problem, &block, solver->step, &error) &&
-                     error <= heat_waves_allowance(solver->step),
-                 "the result is wrong");
+    waves.step = solver->step;
+    bench_require(heat_solver_visit(solver, HEAT_READ, heat_waves_compare, &waves));
+    bench_expect(waves.error <= heat_waves_allowance(solver->step), "the result is wrong");
     if (rank == 0)
         printf("%5d^3 %9s %12.1f %10.1f %9.2f\n", (int)cells,
                solver->problem.periodic ? "periodic" : "zero", 1e6 * bench_median_seconds(&ways[0]),

@@ -22,6 +22,7 @@
 #include <offpath/history.h>
 #include <offpath/memory.h>
 #include <offpath/offload.h>
+#include <offpath/pool.h>
 #include <offpath/queue.h>
 #include <offpath/region.h>
 #include <offpath/request.h>

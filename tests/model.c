@@ -57,7 +57,7 @@ void model_open_grid(model_grid *self, offp_grid_desc desc)
 }
 
 /* Each rank pads and orders its array in its own way. */
-static void lay_out_own_array(model_field *self, uint64_t choice)
+static void choose_strides(model_field *self, uint64_t choice)
 {
     offp_field_desc *desc = &self->desc;
     bool planar = choice & 1, reversed = (choice & 14) == 0;
@@ -71,6 +71,11 @@ static void lay_out_own_array(model_field *self, uint64_t choice)
     }
     desc->component_stride = planar ? length : 1;
     self->array_length = planar ? length * desc->components : length;
+}
+
+static void make_own_array(model_field *self, uint64_t choice)
+{
+    offp_field_desc *desc = &self->desc;
     self->shared = choice >> 5 & 1;
     self->array = new_data((size_t)self->array_length * sizeof(double), self->shared);
     desc->data = on_device(self->array);
@@ -107,9 +112,11 @@ void model_open_field(model_field *self, const model_grid *on, offp_field_desc d
     }
     uint64_t choice = scramble((uint64_t)(random_between(0, 1 << 20) + world.rank));
     if (choice >> 20 & 1)
-        lay_out_own_array(self, choice);
+        choose_strides(self, choice);
     else if (choice >> 21 & 1)
         self->desc.alignment = 64;
+    if (choice >> 20 & 1 && !desc.pool)
+        make_own_array(self, choice);
     OK(offp_field_create(on->grid, world.queue, &self->desc, &self->field));
     OK(offp_field_block(self->field, &self->block));
     find_twin(self);

@@ -28,7 +28,7 @@ typedef struct {
 void model_draw_grid(model_grid *self, int longest_axis);
 void model_open_grid(model_grid *self, offp_grid_desc desc);
 
-/* The library's array, or the caller's in one of several orders. */
+/* The library's array, or the caller's or a pool's in one of several orders. */
 void model_open_field(model_field *self, const model_grid *on, offp_field_desc desc);
 void model_close_field(model_field *self);
 

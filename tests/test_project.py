@@ -11,6 +11,7 @@ from support import BUILD, LAUNCHER, SANITIZED, SOURCE, Case, run
 LAYERS = {"base": 0, "comm": 1, "device": 1, "meter": 1, "transport": 2, "report": 2, "queue": 3}
 LAYERS |= {"tier": 1, "grid": 4, "region": 4, "ckpt": 5, "collect": 2, "mpix": 4}
 LAYERS |= {
+    "pool": 3.5,
     "collective": 4,
     "history": 5.5,
     "view": 5.5,

@@ -1,12 +1,14 @@
 /* The sweep against one plain loop over the whole grid, with a stencil that notices any stale,
  * misplaced or missing value within its radius. */
 #include "model.h"
+#include "scratch.h"
 
 typedef struct {
     model_grid grid;
     model_field f[2];
     offp_sweep_desc desc;
     double *whole[2];
+    offp_pool *pool;
 } trial;
 
 static const double MODULUS = 1000003;
@@ -86,13 +88,29 @@ static void step_whole(trial *t, int64_t step)
     t->whole[1] = before;
 }
 
-static void draw_trial(trial *t)
+/* From a few pages to all that the fields need, and other on each rank. */
+static offp_pool *draw_cache(void)
 {
-    static const double values[] = {11, 22, 33, 44, 55, 66, 77};
+    offp_pool *pool;
+    size_t budget = (size_t)(1 + world.rank % 2) << (one_in(8) ? 27 : random_between(14, 20));
+    OK(offp_pool_create(world.comm, OFFP_POOL_CACHE, budget, MPI_INFO_NULL, &pool));
+    return pool;
+}
+
+static void draw_trial(trial *t, bool cached)
+{
+    static double values[200];
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        values[i] = 11 * (double)(i + 1);
+    t->pool = cached ? draw_cache() : NULL;
     model_draw_grid(&t->grid, one_in(2) ? 30 : 14);
     int ndims = t->grid.desc.ndims;
-    t->desc = (offp_sweep_desc){sizeof t->desc, kernel, t, .threads = (int)random_between(0, 3),
-                                .steps_per_pass = (int)random_between(0, 5)};
+    t->desc = (offp_sweep_desc){sizeof t->desc,
+                                kernel,
+                                t,
+                                .threads = (int)random_between(0, 3),
+                                .steps_per_pass = (int)random_between(0, 5),
+                                .steps_per_trip = (int)random_between(1, 6)};
     for (int axis = 0; axis < ndims; axis++) {
         t->desc.radius[axis] = one_in(2) ? 1 : (int)random_between(0, 5 - ndims);
         t->desc.tile[axis] = one_in(3) ? 0 : random_between(1, 9);
@@ -100,7 +118,11 @@ static void draw_trial(trial *t)
             t->desc.sides[axis][end] = (offp_boundary){
                 one_in(2) ? OFFP_FILL_MIRROR : OFFP_FILL_VALUE, &values[2 * axis + end]};
     }
-    offp_field_desc field = {sizeof field, MPI_DOUBLE, .components = one_in(4) ? 2 : 1};
+    offp_field_desc field = {sizeof field, MPI_DOUBLE, .components = one_in(4) ? 2 : 1,
+                             .pool = t->pool};
+    /* Long cells, so that a small grid has many pages. */
+    if (cached)
+        field.components = (int[]){1, 2, 9, ndims < 3 ? 150 : 3}[random_between(0, 3)];
     OK(offp_sweep_shape_field(t->grid.grid, &t->desc, &field));
     for (int axis = 0; axis < ndims; axis++)
         if (one_in(6))
@@ -137,33 +159,48 @@ static void run_trial(trial *t, offp_sweep *sweep)
     }
 }
 
-static void check_random_sweeps(int cases)
+static void check_random_sweeps(int cases, bool cached)
 {
+    int refused = 0;
     for (int number = 0; number < case_count(cases); number++) {
         begin_case(number);
         trial t;
         offp_sweep *sweep;
-        draw_trial(&t);
-        OK(offp_sweep_create((offp_field *[]){t.f[0].field, t.f[1].field}, &t.desc, &sweep));
-        run_trial(&t, sweep);
+        draw_trial(&t, cached);
+        offp_status status =
+            offp_sweep_create((offp_field *[]){t.f[0].field, t.f[1].field}, &t.desc, &sweep);
+        if (cached && status != OFFP_OK)
+            FAILS(status, OFFP_ERR_NOMEM, "the least that would do");
+        else
+            OK(status);
+        if (sweep)
+            run_trial(&t, sweep);
+        refused += !sweep;
         OK(offp_sweep_free(sweep));
         for (int i = 0; i < 2; i++) {
             model_close_field(&t.f[i]);
             free(t.whole[i]);
         }
         OK(offp_grid_free(t.grid.grid));
+        OK(offp_pool_free(t.pool));
     }
+    CHECK(refused < case_count(cases));
 }
 
 TEST(random_sweeps_match_a_plain_loop)
 {
-    check_random_sweeps(12);
+    check_random_sweeps(12, false);
+}
+
+TEST(so_do_sweeps_through_a_cache)
+{
+    check_random_sweeps(6, true);
 }
 
 TEST(the_sweep_passes_the_checking_mode)
 {
     world_set("OFFPATH_CHECK", "on");
-    check_random_sweeps(3);
+    check_random_sweeps(3, false);
 }
 
 TEST(bad_sweeps_are_refused)
@@ -190,8 +227,8 @@ TEST(bad_sweeps_are_refused)
 
 int main(int argc, char **argv)
 {
-    const struct CMUnitTest tests[] = {WITH_WORLD(random_sweeps_match_a_plain_loop),
-                                       WITH_WORLD(the_sweep_passes_the_checking_mode),
-                                       WITH_WORLD(bad_sweeps_are_refused)};
+    const struct CMUnitTest tests[] = {
+        WITH_WORLD(random_sweeps_match_a_plain_loop), IN_SCRATCH(so_do_sweeps_through_a_cache),
+        WITH_WORLD(the_sweep_passes_the_checking_mode), WITH_WORLD(bad_sweeps_are_refused)};
     return run_on_every_back_end(argc, argv, tests, COUNT_OF(tests));
 }

@@ -77,7 +77,7 @@ static offp_status verify(const char *path)
 
 TEST(a_slot_is_read_back_and_a_reader_notices_its_reuse)
 {
-    for (offp_access access = OFFP_BY_WRITING; access <= OFFP_BY_MAPPING; access++) {
+    for (offp_medium_access access = OFFP_BY_WRITING; access <= OFFP_BY_MAPPING; access++) {
         offp_slot slot;
         offp_record record;
         static char read[BYTES];

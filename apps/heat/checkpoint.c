@@ -10,8 +10,15 @@ static uint64_t scramble(uint64_t x)
 }
 
 /* A sum over the cells, so that it is the same for every split. */
-static uint64_t fingerprint_of(offp_block block, const int64_t size[3])
+typedef struct {
+    const int64_t *size;
+    uint64_t sum;
+} fingerprint;
+
+static void add_to_fingerprint(const offp_block piece[], void *context)
 {
+    const offp_block block = *piece;
+    const int64_t *size = ((fingerprint *)context)->size;
     uint64_t sum = 0;
     for (int64_t row = 0; row < block.count[0] * block.count[1]; row++) {
         int64_t i = row / block.count[1], j = row % block.count[1];
@@ -24,20 +31,20 @@ static uint64_t fingerprint_of(offp_block block, const int64_t size[3])
             sum += scramble(bits ^ scramble((uint64_t)(first + k + 1)));
         }
     }
-    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
-    return sum | 1;
+    ((fingerprint *)context)->sum += sum;
 }
 
 offp_status heat_checkpoint_resume(heat_checkpoint *self, offp_comm *comm,
                                    const heat_options *options, heat_solver *solver,
                                    heat_convergence *convergence, const char **objection)
 {
-    offp_block block;
-    offp_status status = options->init ? heat_solver_fetch(solver, false, &block) : OFFP_OK;
+    fingerprint start = {options->size, 0};
+    offp_status status =
+        options->init ? heat_solver_visit(solver, HEAT_READ, add_to_fingerprint, &start) : OFFP_OK;
     if (status != OFFP_OK)
         return status;
-    heat_identity own = {options->alpha, options->periodic,
-                         options->init ? fingerprint_of(block, options->size) : 0};
+    MPI_Allreduce(MPI_IN_PLACE, &start.sum, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+    heat_identity own = {options->alpha, options->periodic, options->init ? start.sum | 1 : 0};
     self->identity = own;
     self->saved_step = -1;
     status = offp_ckpt_open(comm, options->checkpoint, MPI_INFO_NULL, &self->ckpt);

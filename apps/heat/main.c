@@ -70,22 +70,33 @@ static bool read_size(job *run)
                                 run->options.init, ndims, ndims == 1 ? "axis" : "axes");
 }
 
+typedef struct {
+    const int64_t *size;
+    int64_t first_bad; /* in C order */
+} inspection;
+
+static void inspect(const offp_block piece[], void *context)
+{
+    inspection *found = context;
+    const int64_t *size = found->size, *start = piece->start, *count = piece->count;
+    for (int64_t row = 0; row < count[0] * count[1] && found->first_bad == INT64_MAX; row++) {
+        int64_t i = row / count[1], j = row % count[1], k = 0;
+        const double *u =
+            (const double *)piece->origin + i * piece->stride[0] + j * piece->stride[1];
+        while (k < count[2] && fabs(u[k]) <= LARGEST_VALUE)
+            k++;
+        if (k < count[2])
+            found->first_bad = ((start[0] + i) * size[1] + start[1] + j) * size[2] + start[2] + k;
+    }
+}
+
 static bool check_values(job *run)
 {
-    offp_block block;
-    if (!succeeded(run, heat_solver_fetch(&run->solver, false, &block)))
-        return false;
     const int64_t *size = run->options.size;
-    int64_t first_bad = INT64_MAX;
-    for (int64_t row = 0; row < block.count[0] * block.count[1] && first_bad == INT64_MAX; row++) {
-        int64_t i = row / block.count[1], j = row % block.count[1], k = 0;
-        const double *u = (const double *)block.origin + i * block.stride[0] + j * block.stride[1];
-        while (k < block.count[2] && fabs(u[k]) <= LARGEST_VALUE)
-            k++;
-        if (k < block.count[2])
-            first_bad = ((block.start[0] + i) * size[1] + block.start[1] + j) * size[2] +
-                        block.start[2] + k;
-    }
+    inspection found = {size, INT64_MAX};
+    if (!succeeded(run, heat_solver_visit(&run->solver, HEAT_READ, inspect, &found)))
+        return false;
+    int64_t first_bad = found.first_bad;
     MPI_Allreduce(MPI_IN_PLACE, &first_bad, 1, MPI_INT64_T, MPI_MIN, MPI_COMM_WORLD);
     return first_bad == INT64_MAX || refuse(run,
                                             "%s: the value at [%" PRId64 ", %" PRId64 ", %" PRId64
@@ -108,11 +119,8 @@ static bool set_up(job *run)
             return false;
     if (options->init)
         return succeeded(run, offp_field_read(field, options->init)) && check_values(run);
-    offp_block block;
-    return succeeded(run, heat_solver_fetch(solver, false, &block)) &&
-           (largest_of_all(!heat_waves_start(&solver->problem, &block)) == 0 ||
-            refuse(run, "not enough memory")) &&
-           succeeded(run, heat_solver_store(solver));
+    return succeeded(run, heat_solver_visit(solver, HEAT_WRITE, heat_waves_write,
+                                            &(heat_waves){&solver->problem, 0, 0}));
 }
 
 static bool resume(job *run)
@@ -146,6 +154,11 @@ static void describe_sweep(const job *run)
     printf("kernel    %s, %d step%s a pass, tiles of %" PRId64 " x %" PRId64 " x %" PRId64 "\n",
            run->options.kernel->name, tuning.steps_per_pass, tuning.steps_per_pass == 1 ? "" : "s",
            tuning.tile[0], tuning.tile[1], tuning.tile[2]);
+    if (tuning.steps_per_trip > 0)
+        printf("memory    %zu bytes a rank, %d step%s a trip, blocks of %" PRId64 " x %" PRId64
+               " x %" PRId64 "\n",
+               run->options.budget, tuning.steps_per_trip, tuning.steps_per_trip == 1 ? "" : "s",
+               tuning.block[0], tuning.block[1], tuning.block[2]);
 }
 
 static void describe(const job *run)
@@ -211,7 +224,11 @@ static int64_t next_batch(const job *run, bool watched)
     if (!watched && !options->checkpoint)
         return batch;
     double in_time = done > 0 ? largest_of_all(SECONDS_A_BATCH * (double)done / run->seconds) : 0;
-    return (int64_t)fmin((double)batch, fmax(in_time, FIRST_BATCH));
+    offp_sweep_desc tuning = {.size = sizeof tuning};
+    if (run->solver.pool) /* a shorter trip costs as much */
+        offp_sweep_tuning(run->solver.sweep, &tuning);
+    return (int64_t)fmin(
+        (double)batch, fmax(in_time, tuning.steps_per_trip ? tuning.steps_per_trip : FIRST_BATCH));
 }
 
 static bool is_finished(const job *run)
@@ -308,14 +325,10 @@ static void report_steps(const job *run)
 
 static bool check_against_waves(job *run)
 {
-    offp_block block;
-    if (!succeeded(run, heat_solver_fetch(&run->solver, false, &block)))
+    heat_waves waves = {&run->solver.problem, run->solver.step, 0};
+    if (!succeeded(run, heat_solver_visit(&run->solver, HEAT_READ, heat_waves_compare, &waves)))
         return false;
-    double error, allowed = heat_waves_allowance(run->solver.step);
-    if (largest_of_all(!heat_waves_error(&run->solver.problem, &block, run->solver.step, &error)) >
-        0)
-        return refuse(run, "not enough memory");
-    error = largest_of_all(error);
+    double error = largest_of_all(waves.error), allowed = heat_waves_allowance(run->solver.step);
     if (error > allowed)
         return refuse(run, "the result is %.3e from the analytic solution; rounding explains %.1e",
                       error, allowed);

@@ -33,6 +33,9 @@ const char heat_usage[] =
     "These change the speed, never the result:\n"
     "  --device NAME        opencl[:N] or cuda[:N] to solve there; or, on the host, the queue\n"
     "                       that runs the exchanges: inline (default) or thread\n"
+    "  --memory BYTES       keep the grid on the tier (OFFPATH_TIER), and use that much DRAM for "
+    "it\n"
+    "                       on each rank; also 512M or 2GiB\n"
     "  --kernel NAME        auto (default), avx512, avx2, portable or reference\n"
     "  --steps-per-pass N   steps in one trip through memory (default: chosen)\n"
     "  --tile N|NxNxN       cells of a tile (default: chosen from the caches)\n"
@@ -98,6 +101,7 @@ enum {
     HISTORY_EVERY,
     HISTORY_STEPS,
     DEVICE,
+    MEMORY,
     KERNEL,
     PASS,
     TILE,
@@ -153,6 +157,10 @@ static const char *set(int option, const char *text, heat_options *options)
     case DEVICE:
         options->device = text;
         return NULL;
+    case MEMORY:
+        options->has_budget = true;
+        return parse_bytes(text, &options->budget) ? NULL
+                                                   : "is not a size such as 512M, 1.5GB or 2GiB";
     case KERNEL:
         return set_kernel(text, options);
     default:
@@ -179,6 +187,7 @@ static bool read_arguments(int argc, char **argv, heat_options *options, char *m
         {"history-every", required_argument, NULL, HISTORY_EVERY},
         {"history-steps", required_argument, NULL, HISTORY_STEPS},
         {"device", required_argument, NULL, DEVICE},
+        {"memory", required_argument, NULL, MEMORY},
         {"kernel", required_argument, NULL, KERNEL},
         {"steps-per-pass", required_argument, NULL, PASS},
         {"tile", required_argument, NULL, TILE},
@@ -231,6 +240,12 @@ bool heat_options_parse(int argc, char **argv, heat_options *options,
     if ((options->history_every > 0 || options->history_steps > 0) && !options->history) {
         snprintf(message, HEAT_MESSAGE_MAX,
                  "--history-every and --history-steps need --history NAME");
+        return false;
+    }
+    if (options->has_budget && strcasecmp(options->device, "inline") != 0 &&
+        strcasecmp(options->device, "thread") != 0) {
+        snprintf(message, HEAT_MESSAGE_MAX, "--memory is for the host, not for --device %.100s",
+                 options->device);
         return false;
     }
     options->history_every = options->history_every > 0 ? options->history_every : 10;

@@ -19,6 +19,8 @@ typedef struct {
     int64_t checkpoint_every; /* 0: only when one is due */
     const char *history;      /* NULL: none */
     int64_t history_every, history_steps;
+    bool has_budget;
+    size_t budget; /* of DRAM, for a rank */
     const char *device;
     const heat_kernel *kernel;
     int steps_per_pass;

@@ -47,6 +47,10 @@ offp_status heat_solver_open(heat_solver *solver, offp_comm *comm, const heat_op
     offp_status status = open_queue(solver, options->device);
     if (status == OFFP_OK)
         status = offp_grid_create(comm, &grid, &solver->grid);
+    if (status == OFFP_OK && options->has_budget)
+        status =
+            offp_pool_create(comm, OFFP_POOL_CACHE, options->budget, MPI_INFO_NULL, &solver->pool);
+    field.pool = solver->pool;
     if (is_on_device(solver))
         field.ghost[0] = field.ghost[1] = field.ghost[2] = 1;
     else if (status == OFFP_OK)
@@ -77,6 +81,7 @@ void heat_solver_close(heat_solver *solver)
     offp_field_free(solver->fields[0]);
     offp_field_free(solver->fields[1]);
     offp_grid_free(solver->grid);
+    offp_pool_free(solver->pool);
     offp_queue_free(solver->queue);
 }
 
@@ -85,34 +90,45 @@ offp_field *heat_solver_field(const heat_solver *solver)
     return solver->fields[newest(solver)];
 }
 
-offp_status heat_solver_fetch(heat_solver *solver, bool older, offp_block *block)
+offp_status heat_solver_visit(heat_solver *solver, heat_use use,
+                              void (*visit)(const offp_block pieces[], void *context),
+                              void *context)
 {
-    int field = newest(solver) != older;
-    return is_on_device(solver) ? heat_device_fetch(&solver->device, field, block)
-                                : offp_field_block(solver->fields[field], block);
+    int now = newest(solver), count = use == HEAT_READ_WITH_OLDER ? 2 : 1;
+    offp_field *fields[] = {solver->fields[now], solver->fields[!now]};
+    /* The other ranks cannot know of a failure here, as of a device's. */
+    if (!is_on_device(solver))
+        return offp_field_visit(count, fields, use == HEAT_WRITE, visit, context) == OFFP_OK
+                   ? OFFP_OK
+                   : OFFP_ERR_DEVICE;
+    offp_block blocks[2];
+    offp_status status = OFFP_OK;
+    for (int age = 0; age < count && status == OFFP_OK; age++)
+        status = heat_device_fetch(&solver->device, now != age, &blocks[age]);
+    if (status != OFFP_OK)
+        return status;
+    visit(blocks, context);
+    return use == HEAT_WRITE ? heat_device_store(&solver->device, now) : OFFP_OK;
 }
 
-offp_status heat_solver_store(heat_solver *solver)
+static void compare(const offp_block pieces[], void *change)
 {
-    return is_on_device(solver) ? heat_device_store(&solver->device, newest(solver)) : OFFP_OK;
+    const offp_block *now = &pieces[0], *before = &pieces[1];
+    double largest = *(double *)change;
+    for (int64_t i = 0; i < now->count[0]; i++) {
+        for (int64_t j = 0; j < now->count[1]; j++) {
+            int64_t row = i * now->stride[0] + j * now->stride[1];
+            const double *u = (const double *)now->origin + row;
+            const double *old = (const double *)before->origin + row;
+            for (int64_t k = 0; k < now->count[2]; k++)
+                largest = fabs(u[k] - old[k]) > largest ? fabs(u[k] - old[k]) : largest;
+        }
+    }
+    *(double *)change = largest;
 }
 
 offp_status heat_solver_last_change(heat_solver *solver, double *change)
 {
-    offp_block now, before;
-    offp_status status = heat_solver_fetch(solver, false, &now);
-    if (status != OFFP_OK || (status = heat_solver_fetch(solver, true, &before)) != OFFP_OK)
-        return status;
-    double largest = 0;
-    for (int64_t i = 0; i < now.count[0]; i++) {
-        for (int64_t j = 0; j < now.count[1]; j++) {
-            int64_t row = i * now.stride[0] + j * now.stride[1];
-            const double *u = (const double *)now.origin + row;
-            const double *old = (const double *)before.origin + row;
-            for (int64_t k = 0; k < now.count[2]; k++)
-                largest = fabs(u[k] - old[k]) > largest ? fabs(u[k] - old[k]) : largest;
-        }
-    }
-    *change = largest;
-    return OFFP_OK;
+    *change = 0;
+    return heat_solver_visit(solver, HEAT_READ_WITH_OLDER, compare, change);
 }

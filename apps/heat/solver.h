@@ -11,6 +11,7 @@ typedef struct {
     heat_problem problem;
     heat_weights weights;
     offp_queue *queue;
+    offp_pool *pool; /* NULL: the fields are in memory */
     offp_grid *grid;
     offp_field *fields[2];
     offp_sweep *sweep; /* NULL on a device */
@@ -25,10 +26,11 @@ void heat_solver_close(heat_solver *solver);
 
 offp_field *heat_solver_field(const heat_solver *solver);
 
-/* Local. Sets *block to the newest values, or with `older` to those before, where the host can use
- * them. If it changes the newest, it must then store them. */
-offp_status heat_solver_fetch(heat_solver *solver, bool older, offp_block *block);
-offp_status heat_solver_store(heat_solver *solver);
+/* Local. Shows the host the newest values piece by piece, as offp_field_visit does. */
+typedef enum { HEAT_READ, HEAT_WRITE, HEAT_READ_WITH_OLDER } heat_use;
+offp_status heat_solver_visit(heat_solver *solver, heat_use use,
+                              void (*visit)(const offp_block pieces[], void *context),
+                              void *context);
 
 /* Local. The largest change of any of this rank's cells in the last step. */
 offp_status heat_solver_last_change(heat_solver *solver, double *change);

@@ -2,9 +2,8 @@
 
 #include <float.h>
 #include <math.h>
-#include <stdlib.h>
 
-enum { WAVES = 3 };
+enum { WAVES = 3, STRIP = 2048 };
 
 /* A wave is a product of one sine for each axis, with this many crests and troughs. */
 static const struct {
@@ -33,48 +32,52 @@ static double amplitude_at(const heat_problem *problem, int wave, int64_t step)
     return waves[wave].amplitude * pow(factor, (double)step);
 }
 
-/* Writes the solution into the block; or, given `error`, compares the two. */
-static bool visit(const heat_problem *problem, const offp_block *block, int64_t step, double *error)
+/* Writes the solution into some cells of each row; or, given `error`, compares the two. */
+static void visit_strip(const heat_waves *job, const offp_block *block, int64_t first,
+                        int64_t cells, double *error)
 {
-    double(*along_row)[WAVES] = malloc((size_t)block->count[2] * sizeof *along_row);
-    if (!along_row)
-        return false;
-    for (int64_t k = 0; k < block->count[2]; k++)
-        for (int wave = 0; wave < WAVES; wave++)
-            along_row[k][wave] =
-                amplitude_at(problem, wave, step) * profile(problem, wave, 2, block->start[2] + k);
-
+    const heat_problem *problem = job->problem;
+    double along_row[STRIP][WAVES], largest = error ? *error : 0;
+    for (int wave = 0; wave < WAVES; wave++) {
+        double amplitude = amplitude_at(problem, wave, job->step);
+        for (int64_t k = 0; k < cells; k++)
+            along_row[k][wave] = amplitude * profile(problem, wave, 2, block->start[2] + first + k);
+    }
     for (int64_t row = 0; row < block->count[0] * block->count[1]; row++) {
         int64_t i = row / block->count[1], j = row % block->count[1];
-        double *u = (double *)block->origin + i * block->stride[0] + j * block->stride[1];
+        double *u = (double *)block->origin + i * block->stride[0] + j * block->stride[1] + first;
         double across[WAVES];
         for (int wave = 0; wave < WAVES; wave++)
             across[wave] = profile(problem, wave, 0, block->start[0] + i) *
                            profile(problem, wave, 1, block->start[1] + j);
-        for (int64_t k = 0; k < block->count[2]; k++) {
+        for (int64_t k = 0; k < cells; k++) {
             double exact = 0;
             for (int wave = 0; wave < WAVES; wave++)
                 exact += across[wave] * along_row[k][wave];
             if (!error)
                 u[k] = exact;
-            else if (!(fabs(u[k] - exact) <= *error))
-                *error = isnan(u[k]) ? INFINITY : fabs(u[k] - exact);
+            else if (!(fabs(u[k] - exact) <= largest))
+                largest = isnan(u[k]) ? INFINITY : fabs(u[k] - exact);
         }
     }
-    free(along_row);
-    return true;
+    if (error)
+        *error = largest;
 }
 
-bool heat_waves_start(const heat_problem *problem, const offp_block *block)
+static void visit(const heat_waves *job, const offp_block *block, double *error)
 {
-    return visit(problem, block, 0, NULL);
+    for (int64_t first = 0, left = block->count[2]; left > 0; first += STRIP, left -= STRIP)
+        visit_strip(job, block, first, left < STRIP ? left : STRIP, error);
 }
 
-bool heat_waves_error(const heat_problem *problem, const offp_block *block, int64_t step,
-                      double *error)
+void heat_waves_write(const offp_block piece[], void *job)
 {
-    *error = 0;
-    return visit(problem, block, step, error);
+    visit(job, piece, NULL);
+}
+
+void heat_waves_compare(const offp_block piece[], void *job)
+{
+    visit(job, piece, &((heat_waves *)job)->error);
 }
 
 /* A stable step never enlarges an error, and adds a few roundings of values below 2. */

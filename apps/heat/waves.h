@@ -11,12 +11,16 @@ typedef struct {
     double alpha;
 } heat_problem;
 
-/* Both return false if memory is short. */
-bool heat_waves_start(const heat_problem *problem, const offp_block *block);
+/* The context of the two visitors below. */
+typedef struct {
+    const heat_problem *problem;
+    int64_t step;
+    double error; /* the largest distance from the solution so far; NaN counts as infinite */
+} heat_waves;
 
-/* The block's largest distance from the solution at `step`; NaN counts as infinite. */
-bool heat_waves_error(const heat_problem *problem, const offp_block *block, int64_t step,
-                      double *error);
+/* One writes the solution at `step`, and the other compares with it. */
+void heat_waves_write(const offp_block piece[], void *job);
+void heat_waves_compare(const offp_block piece[], void *job);
 
 /* What rounding may add up to by `step`. */
 double heat_waves_allowance(int64_t step);

@@ -12,6 +12,7 @@ OFFP_BEGIN_DECLS
 
 typedef struct offp_grid offp_grid;
 typedef struct offp_field offp_field;
+typedef struct offp_pool offp_pool;
 
 /* Axis 0 varies slowest, as in a C array; unused axes are the last. Ranks are laid out as by
  * MPI_Cart_create without reordering; the first take the remainder. */
@@ -40,6 +41,7 @@ typedef struct {
     /* For an array that the library allocates: a power of two up to 4096. The first owned cell of
      * each row then lies on a multiple of that many bytes. Default: packed. */
     size_t alignment;
+    offp_pool *pool; /* that the array is taken from; default: the queue's device */
 } offp_field_desc;
 
 /* This rank's part. Component c of its cell (i,j,k) is at
@@ -71,7 +73,7 @@ OFFP_API offp_status offp_field_create(offp_grid *grid, offp_queue *queue,
 /* Local. The block does not change while the field lives. */
 OFFP_API offp_status offp_field_block(const offp_field *field, offp_block *block);
 
-/* Local. OFFP_ERR_STATE while a request, a sweep or a checkpoint refers to the field. */
+/* Local. OFFP_ERR_STATE while a request, a sweep, a loan or a checkpoint refers to the field. */
 OFFP_API offp_status offp_field_free(offp_field *field);
 
 OFFP_END_DECLS

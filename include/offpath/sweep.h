@@ -31,26 +31,30 @@ typedef struct {
     int threads;        /* default: OFFPATH_THREADS, or this rank's share of its cores */
     int steps_per_pass; /* at most; default: from the blocks and the radius */
     int64_t tile[3];    /* cells along each axis; default: from the caches */
+    /* For fields in an OFFP_POOL_CACHE. */
+    int steps_per_trip; /* through DRAM, at most; default: from the budget */
+    int64_t block[3];   /* cells along each axis of a DRAM block; only offp_sweep_tuning sets it */
 } offp_sweep_desc;
 
 /* Local. Sets `ghost` and `alignment` in a field description to what suits this sweep best; the
- * ghosts are the same on every rank. Set its type and components first. */
+ * ghosts are the same on every rank. Set its type, components and pool first. */
 OFFP_API offp_status offp_sweep_shape_field(const offp_grid *grid, const offp_sweep_desc *desc,
                                             offp_field_desc *field);
 
 /* Collective, blocks. Step s lives in fields[s % 2]. The two fields share a grid, a queue, a type
  * and ghost widths, and are not staggered. Ghosts as wide as the radius are enough, but between
- * ranks a pass of n steps needs n times that. */
+ * ranks a pass of n steps needs n times that. If one field is in a cache, both are in the same;
+ * OFFP_ERR_NOMEM, with the least that would do, if its budget is too small for any block. */
 OFFP_API offp_status offp_sweep_create(offp_field *const fields[2], const offp_sweep_desc *desc,
                                        offp_sweep **sweep);
 
 /* Collective, blocks. Waits for the fields' queue, then advances by `steps`, which must be the same
  * on every rank. Afterwards *newest (if not NULL) is the field with the result, and the other holds
  * the step before; ghosts are out of date. The caller may change *newest between runs. After a
- * time-out the sweep can only be freed. */
+ * time-out, or a failure of the tier, the sweep can only be freed. */
 OFFP_API offp_status offp_sweep_run(offp_sweep *sweep, int64_t steps, offp_field **newest);
 
-/* Local. Sets threads, steps_per_pass and tile in *desc to what the sweep uses on this rank. */
+/* Local. Sets the members from `threads` on to what the sweep uses on this rank. */
 OFFP_API offp_status offp_sweep_tuning(const offp_sweep *sweep, offp_sweep_desc *desc);
 
 /* Local. The fields stay the caller's. */

@@ -1,6 +1,7 @@
 #include "base/cursor.h"
 
 #include "base/numbers.h"
+#include "base/paged.h"
 
 #include <string.h>
 
@@ -121,7 +122,10 @@ const char *offp_cursor_borrow(offp_cursor *cursor, int64_t bytes)
     if (cursor->leaf->bytes - cursor->within < bytes)
         return NULL;
     run taken = take(cursor, bytes, 1);
-    return taken.first + (taken.table ? *taken.table : 0);
+    const char *first = taken.first + (taken.table ? *taken.table : 0);
+    if (offp_paged_exists())
+        offp_paged_touch(first, bytes);
+    return first;
 }
 
 /* Inlined with a constant size, so that each block is one load and one store. */
@@ -180,7 +184,7 @@ static void move_irregular(run to, run from, int64_t size, int64_t count, offp_c
     }
 }
 
-void offp_cursor_move(offp_cursor *to, offp_cursor *from, int64_t bytes, offp_combine combine)
+static inline void move(offp_cursor *to, offp_cursor *from, int64_t bytes, offp_combine combine)
 {
     while (bytes > 0) {
         int64_t to_rest = to->leaf->bytes - to->within,
@@ -199,6 +203,38 @@ void offp_cursor_move(offp_cursor *to, offp_cursor *from, int64_t bytes, offp_co
                               count);
         bytes -= size * count;
     }
+}
+
+/* How many of the next bytes can be moved before the cursor must say again where it is going. */
+static int64_t announce(const offp_cursor *cursor, int64_t bytes)
+{
+    const offp_node *leaf = cursor->leaf;
+    int64_t rest = leaf->bytes - cursor->within, later = leaf->count - cursor->block - 1;
+    int64_t near = 0; /* blocks behind this one */
+    if (leaf->table < 0 && leaf->stride >= leaf->bytes)
+        near = offp_max(0, offp_min(later, OFFP_PAGED_WINDOW / leaf->stride - 1));
+    int64_t first = offp_min(rest, OFFP_PAGED_WINDOW);
+    bool is_paged =
+        offp_paged_touch(offp_address_at(offp_cursor_address(cursor)),
+                         offp_min(bytes, first) + (bytes > first ? near * leaf->stride : 0));
+    return offp_min(bytes, is_paged ? first + near * leaf->bytes : rest + later * leaf->bytes);
+}
+
+static __attribute__((noinline)) void move_paged(offp_cursor *to, offp_cursor *from, int64_t bytes)
+{
+    for (int64_t now; bytes > 0; bytes -= now) {
+        now = announce(to, announce(from, bytes));
+        move(to, from, now, NULL);
+    }
+}
+
+void offp_cursor_move(offp_cursor *to, offp_cursor *from, int64_t bytes, offp_combine combine)
+{
+    /* Windows would cut the values that are combined. */
+    if (offp_paged_exists() && !combine)
+        move_paged(to, from, bytes);
+    else
+        move(to, from, bytes, combine);
 }
 
 void offp_cursor_pack(void *to, offp_cursor *from, int64_t bytes)
@@ -235,4 +271,14 @@ void offp_layout_unpack(const offp_layout *to, const void *from, int64_t bytes)
     offp_cursor target;
     offp_cursor_begin(&target, to);
     offp_cursor_unpack(&target, from, bytes);
+}
+
+void offp_copy_paged(char *to, const char *from, int64_t stride, int64_t bytes, int64_t count)
+{
+    offp_cursor target, source;
+    offp_cursor_begin_flat(&target, to, bytes);
+    offp_cursor_begin_flat(&source, from, bytes);
+    target.flat.count = source.flat.count = count;
+    target.flat.stride = source.flat.stride = stride;
+    move_paged(&target, &source, bytes * count);
 }

@@ -56,4 +56,7 @@ void offp_layout_unpack(const offp_layout *to, const void *from, int64_t bytes);
 void offp_copy_strided(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                        int64_t bytes, int64_t count);
 
+/* The same with one stride, in memory that may be paged (base/paged.h). */
+void offp_copy_paged(char *to, const char *from, int64_t stride, int64_t bytes, int64_t count);
+
 #endif

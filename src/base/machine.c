@@ -1,5 +1,6 @@
 #include "base/machine.h"
 
+#include "base/error.h"
 #include "base/numbers.h"
 #include "base/text.h"
 
@@ -151,6 +152,19 @@ int64_t offp_machine_spare_memory(void)
     }
     fclose(groups);
     return spare;
+}
+
+offp_status offp_machine_check_spare(size_t bytes)
+{
+    /* Asking the system costs more than a smaller allocation does. */
+    enum { LEAST_CHECKED_BYTES = 1 << 20 };
+    int64_t spare = bytes < LEAST_CHECKED_BYTES ? INT64_MAX : offp_machine_spare_memory();
+    if (bytes <= (uint64_t)spare && bytes < INT64_MAX / 2)
+        return OFFP_OK;
+    char wanted[OFFP_SIZE_TEXT], left[OFFP_SIZE_TEXT];
+    return OFFP_FAIL(
+        OFFP_ERR_NOMEM, "not enough memory: %s asked for, and the node has %s to spare",
+        offp_format_size((double)bytes, wanted), offp_format_size((double)spare, left));
 }
 
 const char *offp_format_size(double bytes, char text[OFFP_SIZE_TEXT])

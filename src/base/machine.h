@@ -2,6 +2,8 @@
 #ifndef OFFP_BASE_MACHINE_H
 #define OFFP_BASE_MACHINE_H
 
+#include <offpath/status.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum { OFFP_CORES_MAX = 4096 };
@@ -20,6 +22,9 @@ void offp_machine_usable_cores(int usable[OFFP_CORES_MAX]);
 
 /* Bytes that can still be taken without swapping or meeting a control group's limit. */
 int64_t offp_machine_spare_memory(void);
+
+/* OFFP_ERR_NOMEM if that is fewer than `bytes`. */
+offp_status offp_machine_check_spare(size_t bytes);
 
 /* Writes a size as "12.5 GiB" and returns `text`. */
 enum { OFFP_SIZE_TEXT = 32 };

@@ -27,6 +27,9 @@ void offp_node_close(offp_node_peers *node);
  * first ranks, and have at most `node_size` consecutive ranks unless that is 0. */
 offp_status offp_node_number_all(const offp_comm *comm, int node_size, int node_of[], int *nodes);
 
+/* The same for this rank alone. */
+offp_status offp_node_number_own(const offp_comm *comm, int node_size, int *node);
+
 /* NULL if the two ranks share no memory. */
 const offp_node_peer *offp_node_find(const offp_node_peers *node, int rank);
 

@@ -8,9 +8,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-/* Asking the system what it has to spare costs more than a smaller allocation does. */
-enum { LEAST_CHECKED_BYTES = 1 << 20 };
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *tree;
 static atomic_bool reach_devices;
@@ -23,17 +20,6 @@ static int compare(const void *left, const void *right)
     if ((uintptr_t)a->address + a->range.bytes <= (uintptr_t)b->address)
         return -1;
     return (uintptr_t)b->address + b->range.bytes <= (uintptr_t)a->address;
-}
-
-static offp_status check_spare_memory(size_t bytes)
-{
-    int64_t spare = bytes < LEAST_CHECKED_BYTES ? INT64_MAX : offp_machine_spare_memory();
-    if (bytes <= (uint64_t)spare && bytes < INT64_MAX / 2)
-        return OFFP_OK;
-    char wanted[OFFP_SIZE_TEXT], left[OFFP_SIZE_TEXT];
-    return OFFP_FAIL(
-        OFFP_ERR_NOMEM, "not enough memory: %s asked for, and the node has %s to spare",
-        offp_format_size((double)bytes, wanted), offp_format_size((double)spare, left));
 }
 
 static offp_status map_private(size_t bytes, offp_mapping *mapping)
@@ -50,7 +36,7 @@ static offp_status map_private(size_t bytes, offp_mapping *mapping)
 
 offp_status offp_allocation_map_host(size_t bytes, offp_allocation *allocation)
 {
-    OFFP_TRY(check_spare_memory(bytes));
+    OFFP_TRY(offp_machine_check_spare(bytes));
     allocation->shared = offp_heap_allocate(bytes, true, &allocation->mapping) == OFFP_OK;
     return allocation->shared ? OFFP_OK : map_private(bytes, &allocation->mapping);
 }
@@ -58,12 +44,22 @@ offp_status offp_allocation_map_host(size_t bytes, offp_allocation *allocation)
 static void destroy(offp_allocation *allocation)
 {
     bool lingers = !allocation->handle && atomic_load(&allocation->lingers);
-    if (!lingers && allocation->accelerator)
+    if (!lingers && allocation->release)
+        allocation->release(allocation->block);
+    else if (!lingers && allocation->accelerator)
         allocation->accelerator->table->withdraw(allocation->accelerator, allocation);
     else if (!lingers)
         offp_heap_unmap(&allocation->mapping, allocation->shared);
     offp_accelerator_drop(allocation->accelerator);
     free(allocation);
+}
+
+static offp_status enlist(offp_allocation *allocation)
+{
+    pthread_mutex_lock(&lock);
+    bool is_listed = tsearch(allocation, &tree, compare) != NULL;
+    pthread_mutex_unlock(&lock);
+    return is_listed ? OFFP_OK : OFFP_FAIL_NOMEM();
 }
 
 static offp_status add(offp_accelerator *accelerator, void *handle, size_t bytes, bool apart,
@@ -78,12 +74,8 @@ static offp_status add(offp_accelerator *accelerator, void *handle, size_t bytes
                          : handle
                              ? accelerator->table->wrap(accelerator, handle, bytes, allocation)
                              : accelerator->table->provide(accelerator, bytes, apart, allocation);
-    if (status == OFFP_OK) {
-        pthread_mutex_lock(&lock);
-        if (!tsearch(allocation, &tree, compare))
-            status = OFFP_FAIL_NOMEM();
-        pthread_mutex_unlock(&lock);
-    }
+    if (status == OFFP_OK)
+        status = enlist(allocation);
     if (status != OFFP_OK) {
         destroy(allocation);
         return status;
@@ -113,6 +105,18 @@ offp_status offp_allocation_wrap(offp_accelerator *accelerator, void *handle, si
     return add(accelerator, handle, bytes, true, memory);
 }
 
+offp_status offp_allocation_adopt(void *memory, size_t bytes, void (*release)(void *), void *note)
+{
+    offp_allocation *allocation = malloc(sizeof *allocation);
+    if (!allocation)
+        return OFFP_FAIL_NOMEM();
+    *allocation = (offp_allocation){{memory, {.bytes = bytes}}, .block = note, .release = release};
+    offp_status status = enlist(allocation);
+    if (status != OFFP_OK)
+        free(allocation);
+    return status;
+}
+
 bool offp_allocations_reach_devices(void)
 {
     return atomic_load(&reach_devices);
@@ -135,8 +139,9 @@ offp_status offp_allocation_free(void *memory)
         return OFFP_FAIL(OFFP_ERR_ARG, "%p did not come from offp_alloc, or is freed already",
                          memory);
     if (atomic_load(&allocation->users) > 0)
-        return OFFP_FAIL(OFFP_ERR_STATE, "a request or a field still refers to this memory; free "
-                                         "that first");
+        return OFFP_FAIL(OFFP_ERR_STATE,
+                         "a request, a field or a loan still refers to this memory; free "
+                         "that first");
     pthread_mutex_lock(&lock);
     tdelete(allocation, &tree, compare);
     pthread_mutex_unlock(&lock);

@@ -14,7 +14,8 @@ struct offp_allocation {
     offp_accelerator *accelerator; /* that it came from, or NULL */
     void *handle;                  /* NULL if the host may touch it */
     bool stands_in;                /* the address means nothing to a kernel either */
-    void *block;                   /* the accelerator's own note */
+    void *block;                   /* its maker's own note */
+    void (*release)(void *block);  /* if it was adopted */
 };
 
 /* Zeroed. The host's if `accelerator` is NULL. */
@@ -24,6 +25,8 @@ offp_status offp_allocation_create_apart(offp_accelerator *accelerator, size_t b
                                          void **memory);
 offp_status offp_allocation_wrap(offp_accelerator *accelerator, void *handle, size_t bytes,
                                  void **memory);
+/* The host's memory that the caller has mapped. */
+offp_status offp_allocation_adopt(void *memory, size_t bytes, void (*release)(void *), void *note);
 offp_status offp_allocation_free(void *memory);
 
 /* The allocation that holds `address`, or NULL. */

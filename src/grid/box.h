@@ -12,6 +12,11 @@ typedef struct {
     int64_t lower[OFFP_AXES], upper[OFFP_AXES];
 } offp_box;
 
+/* Its ends are far enough from overflowing to be moved. */
+#define OFFP_FAR (INT64_MAX / 2)
+#define OFFP_EVERYWHERE                                                                            \
+    ((offp_box){{-OFFP_FAR, -OFFP_FAR, -OFFP_FAR}, {OFFP_FAR, OFFP_FAR, OFFP_FAR}})
+
 static inline int64_t offp_box_length(const offp_box *box, int axis)
 {
     return offp_max(0, box->upper[axis] - box->lower[axis]);
@@ -35,6 +40,18 @@ static inline offp_box offp_box_meet(offp_box a, const offp_box *b)
     for (int axis = 0; axis < OFFP_AXES; axis++) {
         a.lower[axis] = offp_max(a.lower[axis], b->lower[axis]);
         a.upper[axis] = offp_min(a.upper[axis], b->upper[axis]);
+    }
+    return a;
+}
+
+/* The least box that holds both. */
+static inline offp_box offp_box_hull(offp_box a, offp_box b)
+{
+    if (offp_box_is_empty(&a) || offp_box_is_empty(&b))
+        return offp_box_is_empty(&a) ? b : a;
+    for (int axis = 0; axis < OFFP_AXES; axis++) {
+        a.lower[axis] = offp_min(a.lower[axis], b.lower[axis]);
+        a.upper[axis] = offp_max(a.upper[axis], b.upper[axis]);
     }
     return a;
 }

@@ -86,6 +86,9 @@ static offp_status read_desc(const offp_field_desc *given, offp_field_desc *desc
     if (desc->components < 0)
         return OFFP_FAIL(OFFP_ERR_ARG, "components is %d; it must not be negative",
                          desc->components);
+    if (desc->pool && (desc->data || offp_queue_accelerator(field->queue)))
+        return OFFP_FAIL(OFFP_ERR_ARG, "a field in a pool has no array of the caller's, and its "
+                                       "queue is \"inline\" or \"thread\"");
     field->components = desc->components > 0 ? desc->components : 1;
     for (int axis = 0; axis < field->grid->split.ndims; axis++) {
         if (desc->ghost[axis] < 0)
@@ -117,19 +120,24 @@ static offp_status agree_on_shape(const offp_field *field, offp_status status)
 }
 
 /* Collective. */
-static offp_status claim_memory(offp_field *field, void *data, const offp_storage *storage)
+static offp_status claim_memory(offp_field *field, const offp_field_desc *desc,
+                                const offp_storage *storage)
 {
+    void *data = desc->data;
     offp_comm *comm = field->grid->comm;
     int planar = field->components > 1 && !offp_box_is_empty(&field->box) &&
                  field->block.component_stride > field->block.stride[field->grid->split.ndims - 1];
     OFFP_TRY(OFFP_MPI(MPI_Allreduce, MPI_IN_PLACE, &planar, 1, MPI_INT, MPI_MAX, comm->mpi));
     field->planar = planar;
 
-    /* A device answers for its own memory. */
-    bool is_hosts = !data && !offp_queue_accelerator(field->queue);
+    /* A device or a pool answers for its own memory. */
+    bool is_hosts = !data && !desc->pool && !offp_queue_accelerator(field->queue);
     OFFP_TRY(offp_node_check_memory(&comm->node, is_hosts ? storage->bytes : 0, "the field"));
     if (data) {
         field->allocation = offp_allocation_find(data);
+    } else if (desc->pool) {
+        OFFP_TRY(offp_pool_alloc(desc->pool, (size_t)storage->bytes, &field->memory));
+        field->cached = offp_extent_find_cached(data = field->memory);
     } else {
         OFFP_TRY(offp_queue_allocate(field->queue, NULL, (size_t)storage->bytes, &field->memory));
         data = field->memory;
@@ -195,7 +203,7 @@ offp_status offp_field_create(offp_grid *grid, offp_queue *queue, const offp_fie
         status = OFFP_FAIL(OFFP_ERR_ARG, "offp_field_create has nowhere to put the field");
     status = agree_on_shape(&draft, status);
     if (status == OFFP_OK)
-        status = offp_agree(grid->comm, __func__, claim_memory(&draft, desc.data, &storage));
+        status = offp_agree(grid->comm, __func__, claim_memory(&draft, &desc, &storage));
     if (status != OFFP_OK) {
         if (draft.memory)
             offp_allocation_free(draft.memory);
@@ -230,9 +238,8 @@ offp_status offp_field_free(offp_field *field)
         return OFFP_OK;
     OFFP_TRY(offp_mpi_require_unfinalized(__func__));
     if (atomic_load(&field->users) > 0)
-        return OFFP_FAIL(
-            OFFP_ERR_STATE,
-            "a request, a sweep or a checkpoint still refers to the field; free that first");
+        return OFFP_FAIL(OFFP_ERR_STATE, "a request, a sweep, a loan or a checkpoint still refers "
+                                         "to the field; free that first");
     if (field->memory)
         OFFP_TRY(offp_allocation_free(field->memory));
     if (field->allocation)

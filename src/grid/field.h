@@ -6,6 +6,7 @@
 #include "comm/number.h"
 #include "device/allocation.h"
 #include "grid/grid.h"
+#include "pool/pool.h"
 
 struct offp_field {
     offp_grid *grid;
@@ -23,6 +24,7 @@ struct offp_field {
     int64_t value_extent;
 
     void *memory;                  /* if the field owns it */
+    const offp_extent *cached;     /* if it was created in a cache */
     offp_allocation *allocation;   /* if the caller's array came from offp_alloc */
     offp_accelerator *accelerator; /* whose memory it is in; NULL if the host may touch it */
     int64_t id;                    /* the same on all ranks */

@@ -87,26 +87,44 @@ static offp_status check_fit(const char *path, const offp_npy *file, const offp_
     return OFFP_OK;
 }
 
-static offp_status read_values(const offp_field *field, const char *path, const offp_npy *file,
-                               const offp_npy *array)
+typedef struct {
+    const offp_field *field;
+    const char *path;
+    const offp_npy *file;
+    offp_scalar scalar;
+    int descriptor;
+    offp_error error;
+} reading;
+
+static void read_piece(const offp_block piece[], void *context)
 {
-    int ndims = field->grid->split.ndims, descriptor;
-    offp_npy_part part = {.first = field->block.origin, .scalar = array->scalar};
+    reading *job = context;
+    const offp_field *field = job->field;
+    int ndims = field->grid->split.ndims;
+    offp_npy_part part = {.first = piece->origin, .scalar = job->scalar};
     for (int axis = 0; axis < ndims; axis++) {
-        part.start[axis] = field->block.start[axis];
-        part.count[axis] = field->block.count[axis];
-        part.stride[axis] = field->block.stride[axis] * field->value_extent;
+        part.start[axis] = piece->start[axis];
+        part.count[axis] = piece->count[axis];
+        part.stride[axis] = piece->stride[axis] * field->value_extent;
     }
     part.count[ndims] = field->components;
-    part.stride[ndims] = field->block.component_stride * field->value_extent;
-
-    OFFP_TRY(offp_io_open_to_read(path, &descriptor));
-    offp_status status = offp_npy_read_part(descriptor, path, file, &part);
-    close(descriptor);
-    return status;
+    part.stride[ndims] = piece->component_stride * field->value_extent;
+    if (job->error.status == OFFP_OK)
+        offp_error_keep(&job->error,
+                        offp_npy_read_part(job->descriptor, job->path, job->file, &part));
 }
 
-static offp_status read_own_part(const offp_field *field, const char *path, const offp_npy *file,
+static offp_status read_values(offp_field *field, const char *path, const offp_npy *file,
+                               const offp_npy *array)
+{
+    reading job = {field, path, file, array->scalar, .descriptor = -1};
+    OFFP_TRY(offp_io_open_to_read(path, &job.descriptor));
+    offp_error_keep(&job.error, offp_field_visit(1, &field, 1, read_piece, &job));
+    close(job.descriptor);
+    return offp_error_raise(&job.error);
+}
+
+static offp_status read_own_part(offp_field *field, const char *path, const offp_npy *file,
                                  const offp_npy *array)
 {
     OFFP_TRY(check_fit(path, file, array));

@@ -190,3 +190,9 @@ offp_status offp_halo_gather_part(offp_field *field, const int64_t width[OFFP_AX
                             .hints = MPI_INFO_NULL};
     return init_halo(&given, request);
 }
+
+offp_status offp_halo_find_part(offp_field *field, const int64_t width[OFFP_AXES],
+                                offp_exchange *exchange)
+{
+    return find_shares(&(halo_arguments){.count = 1, &field, OFFP_BOX, width}, exchange);
+}

@@ -2,6 +2,7 @@
 #ifndef OFFP_GRID_HALO_H
 #define OFFP_GRID_HALO_H
 
+#include "grid/exchange.h"
 #include "grid/field.h"
 
 #include <offpath/halo.h>
@@ -9,5 +10,9 @@
 /* Collective. A box gather that fills only `width` of the ghosts on each axis. */
 offp_status offp_halo_gather_part(offp_field *field, const int64_t width[OFFP_AXES],
                                   offp_request **request);
+
+/* Local. What that gather would move. Clear the exchange even if this fails. */
+offp_status offp_halo_find_part(offp_field *field, const int64_t width[OFFP_AXES],
+                                offp_exchange *exchange);
 
 #endif

@@ -1,5 +1,6 @@
 /* Collects the middle slice of a field, at no more than a picture's resolution. */
 #include "base/error.h"
+#include "base/paged.h"
 #include "comm/agree.h"
 #include "comm/runtime.h"
 #include "grid/file.h"
@@ -38,8 +39,10 @@ static void take_samples(const offp_field *field, offp_scalar scalar, const int 
             for (int axis = 0; axis < OFFP_AXES; axis++)
                 owned &=
                     cell[axis] >= field->box.lower[axis] && cell[axis] < field->box.upper[axis];
-            if (owned)
-                *samples = offp_scalar_load(scalar, offp_field_cell(field, cell));
+            if (!owned)
+                continue;
+            offp_paged_touch(offp_field_cell(field, cell), scalar.bytes);
+            *samples = offp_scalar_load(scalar, offp_field_cell(field, cell));
         }
     }
 }

@@ -23,6 +23,7 @@ enum { LOW_EDGE, HIGH_EDGE, MIDDLE, SPAN_KINDS };
 
 typedef struct {
     span spans[OFFP_AXES];
+    offp_box bounds; /* at the first step; they lean as the tiles do */
     /* Tile t holds, at step s, the cells x with (x + s * radius - first) / width == t. */
     int64_t first[OFFP_AXES], width[OFFP_AXES], tiles[OFFP_AXES];
 } zone;
@@ -50,18 +51,21 @@ static bool is_tiled(const offp_sweep *sweep, int axis)
     return sweep->axes[axis].tile < offp_box_length(&sweep->reach, axis);
 }
 
-/* The cells of a zone at step `s` of the pass, counted from 0. */
-static offp_box cells_at(const worker *self, const zone *part, int s)
+/* The cells of a zone at step `s` of its `steps`, counted from 0. */
+static offp_box cells_at(const offp_sweep *sweep, const zone *part, int s, int steps)
 {
-    int64_t back = self->steps - 1 - s;
+    int64_t back = steps - 1 - s;
     offp_box box;
     for (int axis = 0; axis < OFFP_AXES; axis++) {
         const span *along = &part->spans[axis];
         box.lower[axis] = along->lower + back * along->lower_slope;
         box.upper[axis] = along->upper + back * along->upper_slope;
-        if (!self->sweep->axes[axis].wraps) {
-            box.lower[axis] = offp_max(box.lower[axis], self->sweep->reach.lower[axis]);
-            box.upper[axis] = offp_min(box.upper[axis], self->sweep->reach.upper[axis]);
+        int64_t lean = s * sweep->axes[axis].radius;
+        box.lower[axis] = offp_max(box.lower[axis], part->bounds.lower[axis] - lean);
+        box.upper[axis] = offp_min(box.upper[axis], part->bounds.upper[axis] - lean);
+        if (!sweep->axes[axis].wraps) {
+            box.lower[axis] = offp_max(box.lower[axis], sweep->reach.lower[axis]);
+            box.upper[axis] = offp_min(box.upper[axis], sweep->reach.upper[axis]);
         }
     }
     return box;
@@ -69,7 +73,8 @@ static offp_box cells_at(const worker *self, const zone *part, int s)
 
 static void cut_into_tiles(const worker *self, zone *part)
 {
-    offp_box first = cells_at(self, part, 0), last = cells_at(self, part, self->steps - 1);
+    offp_box first = cells_at(self->sweep, part, 0, self->steps);
+    offp_box last = cells_at(self->sweep, part, self->steps - 1, self->steps);
     for (int axis = 0; axis < OFFP_AXES; axis++) {
         const offp_sweep_axis *along = &self->sweep->axes[axis];
         /* No end moves down faster than the tiles lean, so the first and last step bound all. */
@@ -97,7 +102,7 @@ static void update(const worker *self, offp_box box, int64_t step, int axis)
         }
     }
     int in = (int)(step % 2);
-    offp_tile tile = {&sweep->fields[in]->block, &sweep->fields[!in]->block, .step = step};
+    offp_tile tile = {&sweep->blocks[in], &sweep->blocks[!in], .step = step};
     memcpy(tile.lower, box.lower, sizeof tile.lower);
     memcpy(tile.upper, box.upper, sizeof tile.upper);
     sweep->kernel(&tile, sweep->context);
@@ -106,7 +111,7 @@ static void update(const worker *self, offp_box box, int64_t step, int axis)
 
 static void update_tile(const worker *self, const zone *part, const int64_t tile[OFFP_AXES], int s)
 {
-    offp_box box = cells_at(self, part, s);
+    offp_box box = cells_at(self->sweep, part, s, self->steps);
     for (int axis = 0; axis < OFFP_AXES; axis++) {
         int64_t lower =
             part->first[axis] + tile[axis] * part->width[axis] - s * self->sweep->axes[axis].radius;
@@ -155,14 +160,21 @@ static void run_zone(worker *self, zone *part)
 
 /* The whole axis. If it wraps and is tiled, its first cells would need the last tile; so each step
  * leaves one radius more of them to that tile, which goes on around the end. */
-static span whole_span(const worker *self, int axis)
+static span whole_span(const offp_sweep *sweep, int steps, int axis)
 {
-    const offp_sweep_axis *along = &self->sweep->axes[axis];
+    const offp_sweep_axis *along = &sweep->axes[axis];
     if (!along->wraps)
         return (span){0, -along->radius, along->count, along->radius};
-    int64_t slope = is_tiled(self->sweep, axis) ? -along->radius : 0;
-    int64_t lower = -slope * (self->steps - 1);
+    int64_t slope = is_tiled(sweep, axis) ? -along->radius : 0;
+    int64_t lower = -slope * (steps - 1);
     return (span){lower, slope, lower + along->count, slope};
+}
+
+static zone whole_zone(const offp_sweep *sweep, int steps, offp_box bounds)
+{
+    return (zone){
+        {whole_span(sweep, steps, 0), whole_span(sweep, steps, 1), whole_span(sweep, steps, 2)},
+        .bounds = bounds};
 }
 
 /* Sets the spans that exist, and returns whether the middle one is free of the neighbours' cells.
@@ -178,7 +190,7 @@ static bool cut_axis(const worker *self, int axis, span spans[SPAN_KINDS], bool 
     exists[MIDDLE] = true;
     spans[LOW_EDGE] = (span){0, -radius, width, radius};
     spans[HIGH_EDGE] = (span){count - width, -radius, count, radius};
-    spans[MIDDLE] = whole_span(self, axis);
+    spans[MIDDLE] = whole_span(self->sweep, self->steps, axis);
     if (exists[LOW_EDGE]) {
         spans[MIDDLE].lower = width;
         spans[MIDDLE].lower_slope = radius;
@@ -215,10 +227,7 @@ static void end_exchange(worker *self)
         offp_error_keep(error, offp_enqueue_wait(queue, 1, &sweep->gathers[newest(self)]));
         offp_error_keep(error, offp_queue_wait(queue));
         atomic_store(&self->shared->failed, error->status != OFFP_OK);
-        offp_box shell[OFFP_SHELL_PARTS];
-        offp_box_shell(sweep->reach, &sweep->own, shell);
-        for (int i = 0; i < OFFP_SHELL_PARTS; i++)
-            offp_sweep_copy_images(sweep, newest(self), &shell[i]);
+        offp_sweep_copy_shell_images(sweep, newest(self));
     }
     meet(self, 0);
     self->failed = atomic_load(&self->shared->failed);
@@ -237,7 +246,8 @@ static void run_pass_and_exchange(worker *self)
                 if (has_interior && i == MIDDLE && j == MIDDLE && k == MIDDLE)
                     begin_exchange(self);
                 if (exists[0][i] && exists[1][j] && exists[2][k])
-                    run_zone(self, &(zone){.spans = {spans[0][i], spans[1][j], spans[2][k]}});
+                    run_zone(self, &(zone){.spans = {spans[0][i], spans[1][j], spans[2][k]},
+                                           .bounds = OFFP_EVERYWHERE});
             }
         }
     }
@@ -255,13 +265,40 @@ static void work(void *context, int member)
     int64_t left = shared->steps, passes = offp_ceil_div(left, sweep->depth);
     for (; passes > 0 && !self.failed; passes--) {
         self.steps = (int)offp_ceil_div(left, passes);
+        zone all = whole_zone(sweep, self.steps, OFFP_EVERYWHERE);
         if (passes > 1)
             run_pass_and_exchange(&self);
         else
-            run_zone(&self, &(zone){.spans = {whole_span(&self, 0), whole_span(&self, 1),
-                                              whole_span(&self, 2)}});
+            run_zone(&self, &all);
         self.step += self.steps;
         left -= self.steps;
+    }
+}
+
+offp_box offp_sweep_cells_of(const offp_sweep *sweep, const offp_trip_block *block, int s)
+{
+    zone all = whole_zone(sweep, block->steps, block->bounds);
+    return cells_at(sweep, &all, s, block->steps);
+}
+
+void offp_sweep_run_block(offp_sweep *sweep, const offp_trip_block *block, int member,
+                          uint64_t mark)
+{
+    worker self = {.sweep = sweep, .member = member, .mark = mark, .step = block->step};
+    int64_t left = block->steps;
+    for (int64_t passes = offp_ceil_div(left, sweep->depth); passes > 0; passes--) {
+        self.steps = (int)offp_ceil_div(left, passes);
+        left -= self.steps;
+        zone part = whole_zone(sweep, block->steps, block->bounds);
+        for (int axis = 0; axis < OFFP_AXES; axis++) {
+            int64_t lean = (self.step - block->step) * sweep->axes[axis].radius;
+            part.spans[axis].lower += left * part.spans[axis].lower_slope;
+            part.spans[axis].upper += left * part.spans[axis].upper_slope;
+            part.bounds.lower[axis] -= lean;
+            part.bounds.upper[axis] -= lean;
+        }
+        run_zone(&self, &part);
+        self.step += self.steps;
     }
 }
 
@@ -273,11 +310,7 @@ static offp_status refresh_ghosts(offp_sweep *sweep)
     offp_error error = {0};
     offp_error_keep(&error, offp_enqueue_start(queue, 1, &sweep->gathers[current]));
     offp_error_keep(&error, offp_enqueue_wait(queue, 1, &sweep->gathers[current]));
-    offp_error_keep(&error, offp_enqueue_start(queue, 2, sweep->fills));
-    offp_error_keep(&error, offp_enqueue_wait(queue, 2, sweep->fills));
-    offp_error_keep(&error, offp_queue_wait(queue));
-    if (error.status == OFFP_OK)
-        offp_sweep_copy_images(sweep, current, &sweep->reach);
+    offp_error_keep(&error, offp_sweep_refresh_ends(sweep));
     return offp_error_raise(&error);
 }
 

@@ -82,13 +82,14 @@ static int64_t newest_in(const offp_reel *reel)
 
 /* Collective, behind an agreement. */
 static offp_status settle_in(offp_history *self, const char *name, const offp_settings *settings,
-                             address *found, int node_of[])
+                             address *found)
 {
     offp_comm *comm = self->comm;
-    int nodes;
+    int node, last;
     OFFP_TRY(OFFP_MPI(MPI_Bcast, found, sizeof *found, MPI_BYTE, 0, comm->mpi));
-    OFFP_TRY(offp_node_number_all(comm, settings->node_size, node_of, &nodes));
-    offp_status status = move_in(self, name, found, settings, node_of[comm->rank], nodes);
+    OFFP_TRY(offp_node_number_own(comm, settings->node_size, &node));
+    OFFP_TRY(OFFP_MPI(MPI_Allreduce, &node, &last, 1, MPI_INT, MPI_MAX, comm->mpi));
+    offp_status status = move_in(self, name, found, settings, node, last + 1);
     offp_spread serials;
     offp_fact serial = {
         "", offp_serial_after(offp_max(newest_in(&self->tier), newest_in(&self->drain.store))),
@@ -133,11 +134,10 @@ offp_status offp_history_open(offp_comm *comm, const char *name, int steps, MPI_
     offp_hinted_settings hinted;
     address found = {0};
     offp_history *self = malloc(sizeof *self);
-    int *node_of = malloc((size_t)comm->size * sizeof *node_of);
     offp_status status = offp_hinted_settings_load(hints, comm->rank == 0, &hinted);
     if (status == OFFP_OK)
         status = check_request(name, steps, &hinted.settings, &found);
-    if (!self || !node_of || !opened)
+    if (!self || !opened)
         status = opened
                      ? OFFP_FAIL_NOMEM()
                      : OFFP_FAIL(OFFP_ERR_ARG, "offp_history_open has nowhere to put the history");
@@ -153,9 +153,8 @@ offp_status offp_history_open(offp_comm *comm, const char *name, int steps, MPI_
         {"OFFPATH_HISTORY_DRAIN", hinted.settings.history_drain, OFFP_FINGERPRINT}};
     status = offp_agree_on(comm, __func__, status, OFFP_COUNT_OF(facts), facts);
     if (status == OFFP_OK)
-        status = settle_in(self, name, &hinted.settings, &found, node_of);
+        status = settle_in(self, name, &hinted.settings, &found);
     offp_hinted_settings_free(&hinted);
-    free(node_of);
     if (status == OFFP_OK) {
         atomic_fetch_add(&comm->users, 1);
         *opened = self;

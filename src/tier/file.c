@@ -5,6 +5,7 @@
 #include "base/io.h"
 #include "base/machine.h"
 #include "base/numbers.h"
+#include "base/pages.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -84,17 +85,6 @@ static offp_status allocate(offp_tier_file *file, int64_t bytes)
     return OFFP_OK;
 }
 
-static void fault_in(char *mapping, int64_t from, int64_t to)
-{
-#ifdef MADV_POPULATE_WRITE
-    if (madvise(mapping + from, (size_t)(to - from), MADV_POPULATE_WRITE) == 0)
-        return;
-#endif
-    int64_t page = sysconf(_SC_PAGESIZE);
-    for (volatile char *byte = mapping + from; byte < mapping + to; byte += page)
-        *byte = *byte;
-}
-
 static offp_status map(offp_tier_file *file, int64_t bytes)
 {
     if (file->medium.access == OFFP_BY_FLUSHING) {
@@ -113,7 +103,7 @@ static offp_status map(offp_tier_file *file, int64_t bytes)
             return OFFP_FAIL(OFFP_ERR_NOMEM, "cannot map %s: %s", file->path, strerror(errno));
         file->mapping = address;
     }
-    fault_in(file->mapping, file->reserved, bytes);
+    offp_fault_in(file->mapping + file->reserved, bytes - file->reserved);
     return OFFP_OK;
 }
 

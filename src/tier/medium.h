@@ -10,10 +10,10 @@ typedef enum {
     OFFP_BY_WRITING,  /* write and fdatasync */
     OFFP_BY_MAPPING,  /* stores into a mapping; there is nothing to flush to */
     OFFP_BY_FLUSHING, /* stores into a mapping, and flushes of cache lines */
-} offp_access;
+} offp_medium_access;
 
 typedef struct {
-    offp_access access;
+    offp_medium_access access;
     bool takes_memory; /* its files count against the node's DRAM */
     const char *name, *survives;
 } offp_medium;
