@@ -3,7 +3,7 @@ find_package(OpenMP REQUIRED COMPONENTS C)
 # The baselines get every instruction of this machine.
 add_compile_options(-O3 -march=native -ffp-contract=fast)
 
-foreach(name pingpong collectives halo scaling)
+foreach(name pingpong collectives halo reopen scaling)
   add_executable(bench-${name} ${name}.c measure.c)
   target_link_libraries(bench-${name} PRIVATE offpath)
 endforeach()

@@ -8,6 +8,9 @@ foreach(name stencil27 life)
   target_link_libraries(example-${name} PRIVATE offpath)
 endforeach()
 
+add_executable(example-parameter-sweep parameter_sweep.c)
+target_link_libraries(example-parameter-sweep PRIVATE offpath)
+
 pkg_check_modules(fftw IMPORTED_TARGET fftw3)
 if(fftw_FOUND)
   add_executable(example-fft fft.c)

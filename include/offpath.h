@@ -28,5 +28,6 @@
 #include <offpath/request.h>
 #include <offpath/status.h>
 #include <offpath/sweep.h>
+#include <offpath/window.h>
 
 #endif

@@ -78,7 +78,8 @@ add_library(offpath-objects OBJECT
   ckpt/locate.c ckpt/manifest.c ckpt/names.c ckpt/part.c ckpt/rebuild.c ckpt/redundancy.c
   ckpt/restore.c ckpt/save.c ckpt/schedule.c ckpt/shelf.c ckpt/signals.c ckpt/spares.c ckpt/store.c
   ckpt/source.c ckpt/stripe.c ckpt/survey.c ckpt/upload.c
-  history/drain.c history/history.c history/reel.c)
+  history/drain.c history/history.c history/reel.c
+  window/commit.c window/memory.c window/versions.c window/window.c)
 target_link_libraries(offpath-objects
   PUBLIC offpath-device offpath-meter offpath-tier MPI::MPI_C PkgConfig::png PkgConfig::isal)
 
@@ -128,6 +129,9 @@ else()
   target_sources(offpath-view PRIVATE view/server_absent.c)
 endif()
 
+add_executable(offpath-window cli/options.c cli/window.c)
+target_link_libraries(offpath-window PRIVATE offpath-objects offpath-report)
+
 add_executable(offpath-cli
   cli/device.c cli/emulator.c cli/launch.c cli/main.c cli/options.c cli/program.c cli/report.c cli/run.c
   cli/side.c)
@@ -135,9 +139,10 @@ target_compile_definitions(offpath-cli PRIVATE OFFP_LIBRARY_DIRECTORY="${bin_to_
   OFFP_INTERCEPT_LIBRARY="$<TARGET_SONAME_FILE_NAME:offpath-mpi>")
 target_link_libraries(offpath-cli PRIVATE offpath-report)
 target_link_options(offpath-cli PRIVATE LINKER:--as-needed)
-add_dependencies(offpath-cli offpath-cc offpath-ckpt offpath-info offpath-mpi offpath-reporter offpath-view)
+add_dependencies(offpath-cli offpath-cc offpath-ckpt offpath-info offpath-mpi offpath-reporter offpath-view
+                 offpath-window)
 set_target_properties(offpath-cli PROPERTIES OUTPUT_NAME offpath)
 set_property(TARGET offpath-cli offpath-info APPEND
              PROPERTY COMPILE_DEFINITIONS OFFP_MPI_LAUNCHER="${MPIEXEC_EXECUTABLE}")
-set_target_properties(offpath-ckpt offpath-info offpath-reporter offpath-view PROPERTIES
+set_target_properties(offpath-ckpt offpath-info offpath-reporter offpath-view offpath-window PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/offpath)

@@ -15,6 +15,7 @@ LAYERS |= {
     "collective": 4,
     "history": 5.5,
     "view": 5.5,
+    "window": 5.5,
     "fabric": 0.5,
     "channel": 0.5,
     "offload": 1,

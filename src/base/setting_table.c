@@ -135,6 +135,14 @@ static bool parse_history_drain(const char *text, offp_settings *settings)
     return is_switch || offp_is_word(text, "auto");
 }
 
+static bool parse_window_keep(const char *text, offp_settings *settings)
+{
+    int64_t keep = 0;
+    bool is_valid = offp_is_word(text, "all") || offp_parse_whole(text, 1, INT32_MAX, &keep);
+    settings->window_keep = (int)keep;
+    return is_valid;
+}
+
 static bool parse_service(const char *text, offp_settings *settings)
 {
     settings->service = offp_is_word(text, "auto") ? NULL : text;
@@ -329,6 +337,9 @@ const offp_setting offp_setting_table[] = {
      "if "
      "the job has several nodes.",
      "auto, on or off", parse_history_drain},
+    {PREFIX "WINDOW_KEEP", "all",
+     "How many versions of a persistent window a commit leaves, the newest first.",
+     "all or a whole number from 1 up", parse_window_keep},
     {PREFIX "SERVICE", "auto",
      "The shell command whose input and output reach the offload service, such as ssh DPU "
      "offpath-service. auto starts one on this machine, over shared memory.",

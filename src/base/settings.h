@@ -59,6 +59,7 @@ typedef struct {
     bool device_ipc;
     offp_device_mpi device_mpi;
     offp_ckpt_settings ckpt;
+    int window_keep;   /* 0: all */
     int history_drain; /* 0 or 1; -1: on several nodes */
 } offp_settings;
 

@@ -37,7 +37,9 @@ offp_status offp_check_stored_name(const char *kind, const char *name)
 
 static const char *area_of(const offp_ckpt_realm *realm)
 {
-    return realm->is_for_histories ? "history" : "ckpt";
+    static const char *const names[] = {
+        [OFFP_CHECKPOINTS] = "ckpt", [OFFP_HISTORIES] = "history", [OFFP_WINDOWS] = "window"};
+    return names[realm->area];
 }
 
 offp_status offp_realm_find(const offp_settings *settings, offp_ckpt_realm *realm)

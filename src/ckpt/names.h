@@ -14,8 +14,8 @@ offp_status offp_check_stored_name(const char *kind, const char *name);
 /* What tells checkpoints of one name apart in a tier. */
 typedef struct {
     bool has_store;
-    bool is_for_histories; /* which have directories of their own */
-    char text[PATH_MAX];   /* the store's path; or "none", perhaps with " in " and a directory */
+    enum { OFFP_CHECKPOINTS, OFFP_HISTORIES, OFFP_WINDOWS } area; /* each has its directories */
+    char text[PATH_MAX]; /* the store's path; or "none", perhaps with " in " and a directory */
 } offp_ckpt_realm;
 
 offp_status offp_realm_find(const offp_settings *settings, offp_ckpt_realm *realm);

@@ -32,6 +32,7 @@ static const struct {
     {"c++", "the same for C++", run_apart},
     {"ckpt", "list, verify, export or prune checkpoints", run_apart},
     {"view", "show a history in the browser, or write it as pictures or for ParaView", run_apart},
+    {"window", "list or delete the versions of persistent windows", run_apart},
     {"info", "show the build, the machine, the tier and the settings", run_apart},
 };
 

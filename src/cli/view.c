@@ -217,7 +217,7 @@ int main(int argc, char **argv)
     catalog.name = asked.name ? asked.name : "";
     catalog.tier_setting = settings.tier;
     offp_status status = offp_realm_find(&settings, &catalog.realm);
-    catalog.realm.is_for_histories = true;
+    catalog.realm.area = OFFP_HISTORIES;
     if (status != OFFP_OK || carry_out(&asked, &catalog) != OFFP_OK)
         return offp_complain(OFFP_EXIT_FAILURE);
     return 0;

@@ -43,3 +43,11 @@ void offp_hinted_settings_free(offp_hinted_settings *loaded)
     free(loaded->texts);
     loaded->texts = NULL;
 }
+
+bool offp_hint_get(MPI_Info hints, const char *key, char value[MPI_MAX_INFO_VAL + 1])
+{
+    int is_given = 0;
+    if (hints != MPI_INFO_NULL && hints != (MPI_Info)0)
+        MPI_Info_get(hints, key, MPI_MAX_INFO_VAL, value, &is_given);
+    return is_given;
+}

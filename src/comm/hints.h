@@ -16,4 +16,7 @@ typedef struct {
 offp_status offp_hinted_settings_load(MPI_Info hints, bool warns, offp_hinted_settings *loaded);
 void offp_hinted_settings_free(offp_hinted_settings *loaded);
 
+/* False if there is no such key. */
+bool offp_hint_get(MPI_Info hints, const char *key, char value[MPI_MAX_INFO_VAL + 1]);
+
 #endif

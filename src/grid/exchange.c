@@ -1,6 +1,7 @@
 #include "grid/exchange.h"
 
 #include "base/parse.h"
+#include "comm/hints.h"
 #include "comm/operation.h"
 #include "comm/runtime.h"
 
@@ -8,13 +9,11 @@
 
 offp_status offp_exchange_read_hints(offp_exchange *exchange, MPI_Info hints)
 {
-    char value[64];
-    int given = 0;
+    char value[MPI_MAX_INFO_VAL + 1];
     bool ready = false;
-    if (hints != MPI_INFO_NULL && hints != (MPI_Info)0)
-        OFFP_TRY(OFFP_MPI(MPI_Info_get, hints, "ready_send", sizeof value - 1, value, &given));
-    if (given && !offp_parse_switch(value, &ready))
-        return OFFP_FAIL(OFFP_ERR_ARG, "the hint ready_send is \"%s\"; use true or false", value);
+    if (offp_hint_get(hints, "ready_send", value) && !offp_parse_switch(value, &ready))
+        return OFFP_FAIL(OFFP_ERR_ARG, "the hint ready_send is \"%.100s\"; use true or false",
+                         value);
     /* Nothing that the program does orders its first start behind the neighbours' set-up. */
     exchange->handshakes = ready ? 1 : OFFP_STANDARD_SEND;
     return OFFP_OK;

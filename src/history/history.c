@@ -119,7 +119,7 @@ static offp_status check_request(const char *name, int steps, const offp_setting
         return OFFP_FAIL(OFFP_ERR_ARG, "a history keeps 1 to %d steps, not %d", MOST_STEPS, steps);
     found->job = offp_lock_new_job();
     OFFP_TRY(offp_realm_find(settings, &found->realm));
-    found->realm.is_for_histories = true;
+    found->realm.area = OFFP_HISTORIES;
     return OFFP_OK;
 }
 

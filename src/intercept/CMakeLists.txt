@@ -15,8 +15,8 @@ add_custom_target(offpath-mpi-table DEPENDS ${generated})
 add_library(offpath-mpi SHARED ${generated}
   chain.c gomp.c gomp_runtime.c job.c modules.c ompt.c outcome.c pcontrol.c persistent.c pipeline.c
   process.c ranks.c staged_collectives.c staged_messages.c staging.c staging_pool.c termination.c
-  tracked.c ../collect/collector.c ../collect/cupti.c ../collect/offload.c ../collect/openacc.c
-  ../comm/datatype.c ../comm/runtime.c ../meter/link.c ../meter/lock.c ../meter/meter.c ../meter/openmp.c)
+  tracked.c windows.c ../collect/collector.c ../collect/cupti.c ../collect/offload.c ../collect/openacc.c
+  ../comm/datatype.c ../comm/hints.c ../comm/runtime.c ../meter/link.c ../meter/lock.c ../meter/meter.c ../meter/openmp.c)
 set(sides channel comms crossing datatypes epochs handles members objects operations post refusal start tally
           topology watch windows world)
 list(TRANSFORM sides REPLACE "(.+)" "../sides/\\1.c")
@@ -28,7 +28,8 @@ endif()
 add_library(offpath::mpi ALIAS offpath-mpi)
 add_dependencies(offpath-mpi offpath-mpi-table)
 target_include_directories(offpath-mpi PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_compile_definitions(offpath-mpi PRIVATE OFFP_REPORTER="offpath/offpath-reporter")
+target_compile_definitions(offpath-mpi PRIVATE OFFP_REPORTER="offpath/offpath-reporter"
+  OFFP_CORE_LIBRARY="$<TARGET_SONAME_FILE_NAME:offpath>")
 # With -fexceptions a call is left properly when an error handler throws through it.
 target_compile_options(offpath-mpi PRIVATE -fexceptions -Wno-deprecated-declarations)
 target_link_libraries(offpath-mpi PRIVATE offpath-device offpath-meter MPI::MPI_C ${CMAKE_DL_LIBS})

@@ -1,7 +1,13 @@
 #include "intercept/modules.h"
 
+#include "base/directory.h"
+#include "base/error.h"
+#include "base/library.h"
+
 #include <dlfcn.h>
 #include <link.h>
+#include <stdlib.h>
+#include <string.h>
 
 static int note_module(struct dl_phdr_info *info, size_t size, void *context)
 {
@@ -39,4 +45,25 @@ bool offp_same_module(const void *a, const void *b)
 {
     Dl_info first, second;
     return dladdr(a, &first) && dladdr(b, &second) && first.dli_fbase == second.dli_fbase;
+}
+
+static char own_directory[PATH_MAX];
+
+/* Now, because the library's path may be relative to a directory that the program leaves. */
+__attribute__((constructor)) static void find_own_directory(void)
+{
+    Dl_info library;
+    if (!*own_directory && dladdr(own_directory, &library) &&
+        realpath(library.dli_fname, own_directory))
+        *strrchr(own_directory, '/') = '\0';
+}
+
+offp_status offp_module_load_beside(const char *name, void **library)
+{
+    char path[PATH_MAX];
+    if (offp_library_open((const char *[]){name, NULL}, false, library) == OFFP_OK)
+        return OFFP_OK;
+    find_own_directory();
+    OFFP_TRY(offp_path_print(path, "%s/%s", own_directory, name));
+    return offp_library_open((const char *[]){path, NULL}, true, library);
 }

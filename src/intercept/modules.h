@@ -4,6 +4,7 @@
 
 #include "base/array.h"
 
+#include <offpath/status.h>
 #include <stdint.h>
 
 typedef struct {
@@ -25,5 +26,8 @@ static inline bool offp_module_holds(const offp_module *module, const void *addr
 void *offp_module_symbol(const char *path, const char *name);
 
 bool offp_same_module(const void *a, const void *b);
+
+/* Loads the library of that name in this one's directory, unless the process has one. */
+offp_status offp_module_load_beside(const char *name, void **library);
 
 #endif

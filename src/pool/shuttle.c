@@ -23,7 +23,6 @@ struct offp_shuttle {
     bool writes_out; /* the page cache cannot hold them, and clean pages make way faster */
     offp_spans held, wanted, moving; /* the first as it will be when the jobs are done */
 
-    bool has_thread;
     pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -195,13 +194,15 @@ static void destroy(offp_shuttle *self)
 }
 
 /* The page cache is DRAM already, and copying out of it would cost a third of a sweep's time. But
- * it maps up to a huge page for any byte, so smaller granules are copied all the same. */
+ * it maps up to a huge page for any byte, so smaller granules are copied all the same. So is what
+ * it cannot hold, since it would write out and evict the pages that are in use, again and again. */
 static offp_status cast_shadow(offp_shuttle *self)
 {
     const offp_pool *pool = self->cargoes->extent->pool;
     bool is_huge = self->granule == OFFP_HUGE_PAGE;
-    self->in_place = is_huge && pool->medium.access != OFFP_BY_FLUSHING;
-    self->writes_out = is_huge && !offp_pool_fits_page_cache(pool);
+    bool fits = pool->medium.takes_memory || offp_pool_fits_page_cache(pool);
+    self->in_place = is_huge && fits && pool->medium.access != OFFP_BY_FLUSHING;
+    self->writes_out = is_huge && !fits;
     OFFP_TRY(offp_machine_check_spare((size_t)offp_min(self->room, self->bases[self->count])));
     OFFP_TRY(offp_map_sparse(self->bases[self->count], is_huge, &self->shadow));
     for (int i = 0; i < self->count && self->in_place; i++)
@@ -231,8 +232,7 @@ offp_status offp_shuttle_open(int count, const offp_cargo cargoes[], int64_t gra
     offp_status status = cast_shadow(self);
     /* Mapping what the page cache has is all computing, and a thread would only take a core from
      * those that wait for each other. */
-    self->has_thread = !self->in_place || self->writes_out;
-    if (status == OFFP_OK && self->has_thread)
+    if (status == OFFP_OK && !self->in_place)
         status = offp_thread_start("offpath-shuttle", work, self, &self->thread);
     if (status != OFFP_OK) {
         destroy(self);
@@ -255,7 +255,7 @@ offp_status offp_shuttle_close(offp_shuttle *self)
     self->closing = true;
     pthread_cond_broadcast(&self->changed);
     pthread_mutex_unlock(&self->lock);
-    if (self->has_thread)
+    if (!self->in_place)
         pthread_join(self->thread, NULL);
     self->cargoes->extent->pool->in_dram -= self->room;
     for (int i = 0; i < self->count; i++)

@@ -13,7 +13,11 @@ enum { OFFP_SLOT_FORMAT = 1, OFFP_SLOT_ALIGNMENT = 4096, OFFP_BLOCK_BYTES = 256 
 static const int64_t OFFP_SLOT_MOST_DATA = INT64_C(1) << 42, OFFP_SLOT_MOST_NOTE = 64 << 20;
 
 /* Who wrote the slot, and so how its note reads. */
-typedef enum { OFFP_SLOT_CKPT_PART = 1, OFFP_SLOT_CKPT_PARITY = 2 } offp_slot_kind;
+typedef enum {
+    OFFP_SLOT_CKPT_PART = 1,
+    OFFP_SLOT_CKPT_PARITY = 2,
+    OFFP_SLOT_WINDOW = 3
+} offp_slot_kind;
 
 /* Every later format keeps this size and the members down to `format`, so that a newer file is
  * never taken for a damaged one. */

@@ -1,0 +1,162 @@
+/* Persistent windows by info keys. liboffpath does the work, and is loaded when one is first made.
+ */
+#include "base/error.h"
+#include "base/library.h"
+#include "base/parse.h"
+#include "comm/hints.h"
+#include "intercept/chain.h"
+#include "intercept/modules.h"
+
+#include <inttypes.h>
+#include <offpath/window.h>
+#include <pthread.h>
+#include <stdio.h>
+
+static offp_mpi_table next;
+
+static struct {
+    __typeof__(offp_window_open) *open;
+    __typeof__(offp_window_changed) *changed;
+    __typeof__(offp_window_commit) *commit;
+    __typeof__(offp_window_version) *version;
+    __typeof__(offp_last_error) *last_error;
+} offpath;
+
+/* Marks the windows that MPI_Win_free commits. */
+static int commits_on_free = MPI_KEYVAL_INVALID;
+
+static void make_attribute(void)
+{
+    next.Win_create_keyval(MPI_WIN_NULL_COPY_FN, MPI_WIN_NULL_DELETE_FN, &commits_on_free, NULL);
+}
+
+static offp_status read_switch(MPI_Info info, const char *key, bool *on)
+{
+    char value[MPI_MAX_INFO_VAL + 1];
+    if (offp_hint_get(info, key, value) && !offp_parse_switch(value, on))
+        return OFFP_FAIL(OFFP_ERR_ARG, "%s is \"%.100s\"; use true or false", key, value);
+    return OFFP_OK;
+}
+
+/* liboffpath has messages of its own. */
+static offp_status relay(offp_status status)
+{
+    return status == OFFP_OK ? OFFP_OK : OFFP_FAIL(status, "%s", offpath.last_error());
+}
+
+static offp_status load(void)
+{
+    void *library;
+    OFFP_TRY(offp_module_load_beside(OFFP_CORE_LIBRARY, &library));
+    OFFP_TRY(OFFP_BIND(library, "offp_window_open", offpath.open));
+    OFFP_TRY(OFFP_BIND(library, "offp_window_changed", offpath.changed));
+    OFFP_TRY(OFFP_BIND(library, "offp_window_commit", offpath.commit));
+    OFFP_TRY(OFFP_BIND(library, "offp_last_error", offpath.last_error));
+    return OFFP_BIND(library, "offp_window_version", offpath.version);
+}
+
+static int class_of(offp_status status)
+{
+    return status == OFFP_ERR_NOMEM     ? MPI_ERR_NO_MEM
+           : status == OFFP_ERR_NOSPACE ? MPI_ERR_NO_SPACE
+           : status == OFFP_ERR_ARG     ? MPI_ERR_INFO_VALUE
+                                        : MPI_ERR_OTHER;
+}
+
+static offp_status open_window(const char *name, MPI_Aint bytes, int unit, MPI_Info info,
+                               MPI_Comm comm, void *base, MPI_Win *win)
+{
+    char value[MPI_MAX_INFO_VAL + 1];
+    int64_t version = OFFP_WINDOW_NEWEST;
+    if (offp_hint_get(info, "pmem_version", value) && !offp_is_word(value, "newest") &&
+        !offp_parse_whole(value, 0, INT64_MAX, &version))
+        return OFFP_FAIL(OFFP_ERR_ARG, "pmem_version is \"%.100s\"; use a number, or newest",
+                         value);
+    bool commits = true;
+    OFFP_TRY(read_switch(info, "pmem_commit_on_free", &commits));
+    OFFP_TRY(load());
+    OFFP_TRY(relay(offpath.open(comm, name, version, bytes, unit, info, base, win)));
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_attribute);
+    if (commits)
+        next.Win_set_attr(*win, commits_on_free, NULL);
+    return OFFP_OK;
+}
+
+static int win_allocate(MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm, void *base,
+                        MPI_Win *win)
+{
+    char name[MPI_MAX_INFO_VAL + 1];
+    if (!offp_hint_get(info, "pmem_window", name))
+        return next.Win_allocate(bytes, unit, info, comm, base, win);
+    offp_status status = open_window(name, bytes, unit, info, comm, base, win);
+    if (status == OFFP_OK)
+        return MPI_SUCCESS;
+    offp_warn("MPI_Win_allocate: %s", offp_last_cause());
+    next.Comm_call_errhandler(comm, class_of(status));
+    return class_of(status);
+}
+
+#if MPI_VERSION >= 4
+static int win_allocate_c(MPI_Aint bytes, MPI_Aint unit, MPI_Info info, MPI_Comm comm, void *base,
+                          MPI_Win *win)
+{
+    char name[MPI_MAX_INFO_VAL + 1];
+    if (!offp_hint_get(info, "pmem_window", name))
+        return next.Win_allocate_c(bytes, unit, info, comm, base, win);
+    return win_allocate(bytes, unit <= INT32_MAX ? (int)unit : 0, info, comm, base, win);
+}
+#endif
+
+static int fail_on(MPI_Win win, const char *call, offp_status status)
+{
+    offp_warn("%s: %s", call, offp_last_cause());
+    next.Win_call_errhandler(win, class_of(status));
+    return class_of(status);
+}
+
+static int win_set_info(MPI_Win win, MPI_Info info)
+{
+    bool commits = false;
+    offp_status status = read_switch(info, "pmem_commit", &commits);
+    if (status == OFFP_OK && commits && (status = load()) == OFFP_OK)
+        status = relay(offpath.commit(win));
+    return status == OFFP_OK ? next.Win_set_info(win, info)
+                             : fail_on(win, "MPI_Win_set_info", status);
+}
+
+static int win_free(MPI_Win *win)
+{
+    int commits = 0;
+    bool changed = false;
+    void *unused;
+    if (commits_on_free != MPI_KEYVAL_INVALID && win && *win != MPI_WIN_NULL)
+        next.Win_get_attr(*win, commits_on_free, (void *)&unused, &commits);
+    offp_status status = commits ? relay(offpath.changed(*win, &changed)) : OFFP_OK;
+    if (changed)
+        status = relay(offpath.commit(*win));
+    return status == OFFP_OK ? next.Win_free(win) : fail_on(*win, "MPI_Win_free", status);
+}
+
+static int win_get_info(MPI_Win win, MPI_Info *info)
+{
+    int result = next.Win_get_info(win, info);
+    int64_t version;
+    char text[32];
+    if (result != MPI_SUCCESS || !offpath.version || offpath.version(win, &version) != OFFP_OK)
+        return result;
+    snprintf(text, sizeof text, "%" PRId64, version);
+    return next.Info_set(*info, "pmem_version", text);
+}
+
+void offp_link_persistent_windows(offp_mpi_table *chain)
+{
+    next = *chain;
+    chain->Win_allocate = win_allocate;
+#if MPI_VERSION >= 4
+    chain->Win_allocate_c = win_allocate_c;
+#endif
+    chain->Win_free = win_free;
+    chain->Win_set_info = win_set_info;
+    chain->Win_get_info = win_get_info;
+}

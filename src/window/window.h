@@ -1,0 +1,49 @@
+/* A persistent window's insides. */
+#ifndef OFFP_WINDOW_WINDOW_H
+#define OFFP_WINDOW_WINDOW_H
+
+#include "ckpt/names.h"
+#include "comm/agree.h"
+#include "window/memory.h"
+
+#include <offpath/window.h>
+
+typedef struct {
+    offp_comm *comm; /* its own */
+    char name[OFFP_CKPT_NAME_MAX + 1], directory[PATH_MAX];
+    offp_medium medium;
+    int lock;
+    bool keeps_house; /* this rank removes the directory's files */
+    uint64_t job;
+    int keep; /* 0: all versions */
+    int64_t version;
+    offp_window_memory memory;
+    offp_window_files files;
+} offp_persistent_window;
+
+/* All of these are collective. */
+
+/* What the ranks together know of one version. */
+typedef struct {
+    int64_t version; /* 0: there is none */
+    bool is_whole, is_marked;
+} offp_window_finding;
+
+/* The newest version of which any file is in `files`, up to `most`. */
+offp_status offp_window_find(offp_persistent_window *self, const char *call, int64_t most,
+                             offp_window_finding *found);
+
+/* The same, but passes over what is left of commits and deletions that never ended. */
+offp_status offp_window_find_real(offp_persistent_window *self, const char *call, int64_t most,
+                                  offp_window_finding *found);
+
+/* Brings `files` up to date, and agrees on that and on `status`. */
+offp_status offp_window_look(offp_persistent_window *self, const char *call, offp_status status);
+
+offp_status offp_window_save(offp_persistent_window *self, const char *call);
+
+/* Deletes the versions from `least` to `most`. */
+offp_status offp_window_discard(offp_persistent_window *self, const char *call, int64_t least,
+                                int64_t most);
+
+#endif
