@@ -26,6 +26,7 @@
 #include <offpath/queue.h>
 #include <offpath/region.h>
 #include <offpath/request.h>
+#include <offpath/stage.h>
 #include <offpath/status.h>
 #include <offpath/sweep.h>
 #include <offpath/window.h>

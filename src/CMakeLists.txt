@@ -79,7 +79,7 @@ add_library(offpath-objects OBJECT
   ckpt/restore.c ckpt/save.c ckpt/schedule.c ckpt/shelf.c ckpt/signals.c ckpt/spares.c ckpt/store.c
   ckpt/source.c ckpt/stripe.c ckpt/survey.c ckpt/upload.c
   history/drain.c history/history.c history/reel.c
-  window/commit.c window/memory.c window/versions.c window/window.c)
+  stage/area.c stage/stage.c window/commit.c window/memory.c window/versions.c window/window.c)
 target_link_libraries(offpath-objects
   PUBLIC offpath-device offpath-meter offpath-tier MPI::MPI_C PkgConfig::png PkgConfig::isal)
 
@@ -132,6 +132,14 @@ endif()
 add_executable(offpath-window cli/options.c cli/window.c)
 target_link_libraries(offpath-window PRIVATE offpath-objects offpath-report)
 
+add_executable(offpath-stage cli/options.c cli/stage.c ckpt/names.c grid/npy_header.c grid/scalar.c
+  stage/area.c stage/stage.c)
+target_link_libraries(offpath-stage PRIVATE offpath-tier offpath-report)
+
+add_executable(offpath-io cli/io.c cli/options.c iocache/cache.c iocache/caches.c iocache/parts.c)
+target_link_libraries(offpath-io PRIVATE offpath-mpi offpath-tier offpath-report MPI::MPI_C)
+set_target_properties(offpath-io PROPERTIES INSTALL_RPATH "$ORIGIN/..")
+
 add_executable(offpath-cli
   cli/device.c cli/emulator.c cli/launch.c cli/main.c cli/options.c cli/program.c cli/report.c cli/run.c
   cli/side.c)
@@ -140,9 +148,10 @@ target_compile_definitions(offpath-cli PRIVATE OFFP_LIBRARY_DIRECTORY="${bin_to_
 target_link_libraries(offpath-cli PRIVATE offpath-report)
 target_link_options(offpath-cli PRIVATE LINKER:--as-needed)
 add_dependencies(offpath-cli offpath-cc offpath-ckpt offpath-info offpath-mpi offpath-reporter offpath-view
-                 offpath-window)
+                 offpath-window offpath-io offpath-stage)
 set_target_properties(offpath-cli PROPERTIES OUTPUT_NAME offpath)
 set_property(TARGET offpath-cli offpath-info APPEND
              PROPERTY COMPILE_DEFINITIONS OFFP_MPI_LAUNCHER="${MPIEXEC_EXECUTABLE}")
-set_target_properties(offpath-ckpt offpath-info offpath-reporter offpath-view offpath-window PROPERTIES
+set_target_properties(offpath-ckpt offpath-info offpath-reporter offpath-view offpath-window offpath-io offpath-stage
+  PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/offpath)

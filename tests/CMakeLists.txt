@@ -68,6 +68,10 @@ offpath_mpi_test(window RANKS 1 3)
 offpath_mpi_test(heat_kernels RANKS 1 LIBRARY heat-solver)
 heat_add_vector_kernel(test-heat_kernels eight_lanes 8 -Wno-psabi -Wno-missing-prototypes)
 
+offpath_mpi_test(mpiio RANKS 1 4)
+target_link_options(test-mpiio PRIVATE LINKER:--no-as-needed $<TARGET_LINKER_FILE:offpath-mpi>)
+add_dependencies(test-mpiio offpath-mpi)
+
 include(devices.cmake)
 include(fabric.cmake)
 

@@ -16,6 +16,8 @@ LAYERS |= {
     "history": 5.5,
     "view": 5.5,
     "window": 5.5,
+    "iocache": 5.5,
+    "stage": 5.5,
     "fabric": 0.5,
     "channel": 0.5,
     "offload": 1,

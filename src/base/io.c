@@ -68,3 +68,22 @@ offp_status offp_io_write(int descriptor, const char *path, const void *data, in
     }
     return OFFP_OK;
 }
+
+offp_status offp_io_read_padded(int descriptor, const char *path, void *data, int64_t bytes,
+                                int64_t at)
+{
+    int64_t done = 0;
+    for (ssize_t got = 1; done < bytes && got != 0; done += got > 0 ? got : 0)
+        if ((got = pread(descriptor, (char *)data + done, (size_t)(bytes - done), at + done)) < 0 &&
+            errno != EINTR)
+            return offp_io_failure("read", path, errno);
+    memset((char *)data + done, 0, (size_t)(bytes - done));
+    return OFFP_OK;
+}
+
+bool offp_io_is_at(int descriptor, const char *path)
+{
+    struct stat held, named;
+    return fstat(descriptor, &held) == 0 && stat(path, &named) == 0 &&
+           held.st_dev == named.st_dev && held.st_ino == named.st_ino;
+}

@@ -3,6 +3,7 @@
 #define OFFP_BASE_IO_H
 
 #include <offpath/status.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* "cannot <verb> <path>: <errno's text>"; a full disk is OFFP_ERR_NOSPACE, the rest OFFP_ERR_IO. */
@@ -15,10 +16,16 @@ void *offp_io_buffer(int64_t bytes);
 /* Does not wait for a writer if the path is a pipe. */
 offp_status offp_io_open_to_read(const char *path, int *descriptor);
 
+/* False if the file has been removed or replaced. */
+bool offp_io_is_at(int descriptor, const char *path);
+
 /* Fails unless it is a regular file. */
 offp_status offp_io_size(int descriptor, const char *path, int64_t *bytes);
 
 offp_status offp_io_read(int descriptor, const char *path, void *data, int64_t bytes, int64_t at);
+/* What lies beyond the file's end reads as zeros. */
+offp_status offp_io_read_padded(int descriptor, const char *path, void *data, int64_t bytes,
+                                int64_t at);
 offp_status offp_io_write(int descriptor, const char *path, const void *data, int64_t bytes,
                           int64_t at);
 

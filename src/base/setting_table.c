@@ -143,6 +143,80 @@ static bool parse_window_keep(const char *text, offp_settings *settings)
     return is_valid;
 }
 
+bool offp_parse_io_mode(const char *text, offp_io_mode *mode)
+{
+    static const char *const names[][3] = {
+        [OFFP_IO_OFF] = {"off", "none", "stock"},
+        [OFFP_IO_CACHE] = {"cache", "0", "PMEM_IO_DISTRIBUTED_CACHE"},
+        [OFFP_IO_FS] = {"fs", "1", "PMEM_IO_AWARE_FS"}};
+    for (size_t i = 0; i < OFFP_COUNT_OF(names); i++) {
+        for (size_t j = 0; j < OFFP_COUNT_OF(*names); j++) {
+            if (offp_is_word(text, names[i][j])) {
+                *mode = (offp_io_mode)i;
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static bool parse_io(const char *text, offp_settings *settings)
+{
+    /* In a setting, 0 would be taken for off. */
+    return !offp_is_word(text, "0") && !offp_is_word(text, "1") &&
+           offp_parse_io_mode(text, &settings->io.mode);
+}
+
+static bool parse_io_paths(const char *text, offp_settings *settings)
+{
+    settings->io.paths = offp_is_word(text, "*") ? NULL : text;
+    return true;
+}
+
+static bool parse_io_close(const char *text, offp_settings *settings)
+{
+    settings->io.lingers = offp_is_word(text, "tier");
+    return settings->io.lingers || offp_is_word(text, "drain");
+}
+
+static bool parse_size(const char *text, int64_t least, int64_t most, int64_t *bytes)
+{
+    double size;
+    if (strchr(text, '/') || !offp_parse_rate(text, &size) || size < (double)least ||
+        size > (double)most)
+        return false;
+    *bytes = (int64_t)size;
+    return true;
+}
+
+static bool parse_capacity(const char *text, int64_t *bytes)
+{
+    *bytes = 0;
+    return offp_is_word(text, "auto") || parse_size(text, 1, INT64_MAX / 4, bytes);
+}
+
+static bool parse_io_capacity(const char *text, offp_settings *settings)
+{
+    return parse_capacity(text, &settings->io.capacity);
+}
+
+static bool parse_stage_capacity(const char *text, offp_settings *settings)
+{
+    return parse_capacity(text, &settings->stage_capacity);
+}
+
+static bool parse_io_block(const char *text, offp_settings *settings)
+{
+    int64_t *bytes = &settings->io.block_bytes;
+    return parse_size(text, 64, 1 << 30, bytes) && (*bytes & (*bytes - 1)) == 0;
+}
+
+static bool parse_io_interface(const char *text, offp_settings *settings)
+{
+    settings->io.interface = offp_is_word(text, "auto") ? NULL : text;
+    return true;
+}
+
 static bool parse_service(const char *text, offp_settings *settings)
 {
     settings->service = offp_is_word(text, "auto") ? NULL : text;
@@ -340,6 +414,31 @@ const offp_setting offp_setting_table[] = {
     {PREFIX "WINDOW_KEEP", "all",
      "How many versions of a persistent window a commit leaves, the newest first.",
      "all or a whole number from 1 up", parse_window_keep},
+    {PREFIX "IO", "off",
+     "Puts MPI files on the tier, as offpath run --io does: as a cache of the real file, or in a "
+     "file system of the tiers' own.",
+     "off, cache or fs", parse_io},
+    {PREFIX "IO_PATHS", "*",
+     "Shell patterns with colons between them. OFFPATH_IO holds only for files whose name, whole "
+     "path or last part matches one.",
+     "a list of patterns", parse_io_paths},
+    {PREFIX "IO_CLOSE", "drain",
+     "What MPI_File_close waits for in a cache: the drain, or only the tier. MPI_Finalize then "
+     "waits for the drain.",
+     "drain or tier", parse_io_close},
+    {PREFIX "IO_CAPACITY", "auto",
+     "What the caches of MPI files may take of a node's tier. auto is half of its room.",
+     "auto or a size such as 512M or 2GiB", parse_io_capacity},
+    {PREFIX "IO_BLOCK", "1MiB", "The blocks in which MPI files are dealt out among the nodes.",
+     "a power of two from 64 to 1GiB", parse_io_block},
+    {PREFIX "IO_INTERFACE", "auto",
+     "The network interface, such as ib0, on which nodes serve each other's MPI files. auto is "
+     "any.",
+     "auto or an interface", parse_io_interface},
+    {PREFIX "STAGE_CAPACITY", "auto",
+     "What staged entries may take of the tier before they spill to the store. auto is half of its "
+     "room.",
+     "auto or a size such as 512M or 2GiB", parse_stage_capacity},
     {PREFIX "SERVICE", "auto",
      "The shell command whose input and output reach the offload service, such as ssh DPU "
      "offpath-service. auto starts one on this machine, over shared memory.",

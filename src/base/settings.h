@@ -37,6 +37,20 @@ typedef struct {
     int signal;        /* 0: none */
 } offp_ckpt_settings;
 
+typedef enum { OFFP_IO_OFF, OFFP_IO_CACHE, OFFP_IO_FS } offp_io_mode;
+
+/* Also by the names and numbers of Intel's extensions. */
+bool offp_parse_io_mode(const char *text, offp_io_mode *mode);
+
+typedef struct {
+    offp_io_mode mode;
+    const char *paths; /* NULL: all */
+    bool lingers;      /* close does not wait for the drain */
+    int64_t block_bytes;
+    int64_t capacity;      /* 0: auto */
+    const char *interface; /* NULL: all */
+} offp_io_settings;
+
 typedef struct {
     const char *transports[OFFP_TRANSPORT_NAMES + 1]; /* by preference; ends with NULL */
     bool chooses_transports;                          /* auto */
@@ -59,8 +73,10 @@ typedef struct {
     bool device_ipc;
     offp_device_mpi device_mpi;
     offp_ckpt_settings ckpt;
-    int window_keep;   /* 0: all */
-    int history_drain; /* 0 or 1; -1: on several nodes */
+    offp_io_settings io;
+    int64_t stage_capacity; /* 0: auto */
+    int window_keep;        /* 0: all */
+    int history_drain;      /* 0 or 1; -1: on several nodes */
 } offp_settings;
 
 typedef struct {

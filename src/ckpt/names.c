@@ -37,8 +37,10 @@ offp_status offp_check_stored_name(const char *kind, const char *name)
 
 static const char *area_of(const offp_ckpt_realm *realm)
 {
-    static const char *const names[] = {
-        [OFFP_CHECKPOINTS] = "ckpt", [OFFP_HISTORIES] = "history", [OFFP_WINDOWS] = "window"};
+    static const char *const names[] = {[OFFP_CHECKPOINTS] = "ckpt",
+                                        [OFFP_HISTORIES] = "history",
+                                        [OFFP_WINDOWS] = "window",
+                                        [OFFP_STAGED_ENTRIES] = "stage"};
     return names[realm->area];
 }
 

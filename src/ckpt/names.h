@@ -14,7 +14,12 @@ offp_status offp_check_stored_name(const char *kind, const char *name);
 /* What tells checkpoints of one name apart in a tier. */
 typedef struct {
     bool has_store;
-    enum { OFFP_CHECKPOINTS, OFFP_HISTORIES, OFFP_WINDOWS } area; /* each has its directories */
+    enum {
+        OFFP_CHECKPOINTS,
+        OFFP_HISTORIES,
+        OFFP_WINDOWS,
+        OFFP_STAGED_ENTRIES
+    } area;              /* each has its directories */
     char text[PATH_MAX]; /* the store's path; or "none", perhaps with " in " and a directory */
 } offp_ckpt_realm;
 

@@ -33,6 +33,8 @@ static const struct {
     {"ckpt", "list, verify, export or prune checkpoints", run_apart},
     {"view", "show a history in the browser, or write it as pictures or for ParaView", run_apart},
     {"window", "list or delete the versions of persistent windows", run_apart},
+    {"io", "finish a killed job's drain; list and copy the MPI files in the tier", run_apart},
+    {"stage", "pass files and arrays between a workflow's steps, through the tier", run_apart},
     {"info", "show the build, the machine, the tier and the settings", run_apart},
 };
 

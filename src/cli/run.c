@@ -29,6 +29,11 @@ static const char usage[] =
     "                       without it, put your own launcher first: srun offpath run -- PROGRAM\n"
     "  --report FILE        also write the report to FILE: .json, .html, .csv, .txt, or\n"
     "                       .talp.json for TALP-Pages; may be repeated\n"
+    "  --io cache|fs        put MPI files on the tier: as a cache that drains in the background, "
+    "or\n"
+    "                       in a file system of the tiers' own, where they stay (offpath io)\n"
+    "  --io-paths PATTERN   only those whose name matches, as in '*.h5:/scratch/*'\n"
+    "  --io-close tier      a cache's close does not wait for the drain; MPI_Finalize does\n"
     "  --offload ARCH       the program's target regions are for x86_64 or aarch64, which qemu\n"
     "                       stands in for if need be. With -n, each rank's service joins the job,\n"
     "                       and regions may call MPI\n"
@@ -56,14 +61,31 @@ static offp_status parse_ranks(const char *text, long *ranks)
     return OFFP_OK;
 }
 
+static offp_status set_by_option(const char *key)
+{
+    offp_settings unused;
+    const offp_setting *setting = offp_setting_for_hint(key, false);
+    if (offp_is_blank(optarg) || !setting->parse(optarg, &unused))
+        return OFFP_FAIL(OFFP_ERR_ARG, "\"%.100s\" is not %s; see offpath run --help", optarg,
+                         setting->expected);
+    return setenv(setting->name, optarg, true) == 0 ? OFFP_OK : OFFP_FAIL_NOMEM();
+}
+
 static offp_status parse(int argc, char **argv, const char *directory, request *asked)
 {
-    static const struct option options[] = {
-        {"report", required_argument, NULL, 'r'}, {"offload", required_argument, NULL, 'o'},
-        {"hosts", required_argument, NULL, 'H'},  {"device-hosts", required_argument, NULL, 'D'},
-        {"print-launch", no_argument, NULL, 'p'}, {"side", required_argument, NULL, 'S'},
-        {"shielded", no_argument, NULL, 's'},     {"set", required_argument, NULL, 'e'},
-        {"help", no_argument, NULL, 'h'},         {0}};
+    static const struct option options[] = {{"report", required_argument, NULL, 'r'},
+                                            {"offload", required_argument, NULL, 'o'},
+                                            {"hosts", required_argument, NULL, 'H'},
+                                            {"device-hosts", required_argument, NULL, 'D'},
+                                            {"print-launch", no_argument, NULL, 'p'},
+                                            {"side", required_argument, NULL, 'S'},
+                                            {"shielded", no_argument, NULL, 's'},
+                                            {"set", required_argument, NULL, 'e'},
+                                            {"io", required_argument, NULL, 'i'},
+                                            {"io-paths", required_argument, NULL, 'P'},
+                                            {"io-close", required_argument, NULL, 'C'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     for (int option; (option = offp_next_option(argc, argv, "+:n:h", options)) != -1;) {
         if (option == 'n' && strcmp(optarg, "p") == 0 && optind < argc) /* -np, from habit */
             OFFP_TRY(parse_ranks(argv[optind++], &asked->launch.ranks));
@@ -75,6 +97,8 @@ static offp_status parse(int argc, char **argv, const char *directory, request *
             OFFP_TRY(offp_machine_parse(optarg, &asked->launch.device));
         else if (option == 'H' || option == 'D')
             *(option == 'H' ? &asked->launch.hosts : &asked->launch.device_hosts) = optarg;
+        else if (option == 'i' || option == 'P' || option == 'C')
+            OFFP_TRY(set_by_option(option == 'i' ? "io" : option == 'P' ? "io_paths" : "io_close"));
         else if (option == 'S')
             asked->side = optarg;
         else if (option == 'e' && putenv(optarg) != 0)

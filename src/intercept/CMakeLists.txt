@@ -13,10 +13,15 @@ add_custom_command(OUTPUT ${generated} BYPRODUCTS mpi_header.i mpi_macros.i
 add_custom_target(offpath-mpi-table DEPENDS ${generated})
 
 add_library(offpath-mpi SHARED ${generated}
-  chain.c gomp.c gomp_runtime.c job.c modules.c ompt.c outcome.c pcontrol.c persistent.c pipeline.c
+  chain.c file_access.c file_pointers.c files.c gomp.c gomp_runtime.c job.c modules.c ompt.c outcome.c pcontrol.c persistent.c pipeline.c
   process.c ranks.c staged_collectives.c staged_messages.c staging.c staging_pool.c termination.c
   tracked.c windows.c ../collect/collector.c ../collect/cupti.c ../collect/offload.c ../collect/openacc.c
   ../comm/datatype.c ../comm/hints.c ../comm/runtime.c ../meter/link.c ../meter/lock.c ../meter/meter.c ../meter/openmp.c)
+# The tier's few files come apart from its archive, so that no process must load libpmem2.
+target_sources(offpath-mpi PRIVATE ../comm/agree.c ../comm/node.c ../iocache/access.c ../iocache/close.c
+  ../iocache/holding.c ../iocache/keeper.c ../iocache/line.c ../iocache/open.c ../iocache/open_parts.c
+  ../iocache/proxy.c ../iocache/view.c ../iocache/cache.c ../iocache/caches.c ../iocache/parts.c
+  ../tier/lock.c ../tier/medium.c ../tier/place.c ../tier/pmem.c)
 set(sides channel comms crossing datatypes epochs handles members objects operations post refusal start tally
           topology watch windows world)
 list(TRANSFORM sides REPLACE "(.+)" "../sides/\\1.c")

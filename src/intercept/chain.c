@@ -78,6 +78,7 @@ static void build(void)
     offp_link_persistent_requests(&offp_mpi_chain);
     offp_link_staging(&offp_mpi_chain);
     offp_link_persistent_windows(&offp_mpi_chain);
+    offp_link_files(&offp_mpi_chain);
     offp_link_contexts(&offp_mpi_chain);
     if (offp_process_settings()->report) {
         offp_link_timed_calls(&offp_mpi_chain);

@@ -32,6 +32,7 @@ void offp_link_tracked(offp_mpi_table *chain);
 void offp_link_persistent_requests(offp_mpi_table *chain); /* before the next */
 void offp_link_staging(offp_mpi_table *chain);
 void offp_link_persistent_windows(offp_mpi_table *chain);
+void offp_link_files(offp_mpi_table *chain);
 void offp_link_contexts(offp_mpi_table *chain);
 void offp_link_timed_calls(offp_mpi_table *chain);
 void offp_link_job(offp_mpi_table *chain);

@@ -219,11 +219,13 @@ static double advise_on_files(const findings *from)
     for (size_t i = 0; i < from->report->per_rank.count; i++)
         longest = fmax(longest, from->report->per_rank.items[i].file_io);
     double seconds = fmin(longest, from->busiest->file_io + from->busiest->waiting);
-    advise(from, "file_io", seconds,
-           offp_report_text(from->report, "File I/O is on the critical path for %s%s.",
-                            offp_say_seconds(seconds).text, name_worst(from, files_at)),
-           "Write less often, or in larger collective calls. If these are checkpoints, "
-           "offp_ckpt_save costs about one copy in memory.");
+    advise(
+        from, "file_io", seconds,
+        offp_report_text(from->report, "File I/O is on the critical path for %s%s.",
+                         offp_say_seconds(seconds).text, name_worst(from, files_at)),
+        "For MPI-IO, run with --io cache --io-close tier, which writes to the tier and drains in "
+        "the background; each MPI_File_sync still waits. If these are checkpoints, offp_ckpt_save "
+        "costs about one copy in memory.");
     return seconds - from->busiest->file_io;
 }
 

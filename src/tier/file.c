@@ -135,9 +135,8 @@ offp_status offp_tier_file_extend(offp_tier_file *file, int64_t bytes)
 
 bool offp_tier_file_is_in_place(const offp_tier_file *file)
 {
-    struct stat held, named;
-    return fstat(file->descriptor, &held) == 0 && stat(file->path, &named) == 0 &&
-           held.st_dev == named.st_dev && held.st_ino == named.st_ino &&
+    struct stat held;
+    return offp_io_is_at(file->descriptor, file->path) && fstat(file->descriptor, &held) == 0 &&
            held.st_size >= file->reserved;
 }
 

@@ -16,7 +16,8 @@ static const int64_t OFFP_SLOT_MOST_DATA = INT64_C(1) << 42, OFFP_SLOT_MOST_NOTE
 typedef enum {
     OFFP_SLOT_CKPT_PART = 1,
     OFFP_SLOT_CKPT_PARITY = 2,
-    OFFP_SLOT_WINDOW = 3
+    OFFP_SLOT_WINDOW = 3,
+    OFFP_SLOT_STAGED = 4
 } offp_slot_kind;
 
 /* Every later format keeps this size and the members down to `format`, so that a newer file is

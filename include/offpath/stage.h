@@ -1,0 +1,58 @@
+/* Staging: one step of a workflow publishes a file or an array in the node's tier, and the next
+ * maps it. All calls are local and need no MPI. An entry's identity is its user, its node, its
+ * store's absolute path and its name, which is as a checkpoint's. */
+#ifndef OFFPATH_STAGE_H
+#define OFFPATH_STAGE_H
+
+#include <offpath/status.h>
+#include <stddef.h>
+#include <stdint.h>
+
+OFFP_BEGIN_DECLS
+
+/* The library's, until offp_stage_release. While it lives, the entry is not spilled. */
+typedef struct {
+    void *data; /* an array's values in C order; or all of a file */
+    size_t bytes;
+    char type[8]; /* as NumPy has it, such as "f8", "i4" or "u1"; "" for a file that is no array */
+    int ndims;    /* 0 to 4 */
+    int64_t shape[4];
+    /* The entry as a file, which for an array is a .npy file: mapped, and for other programs. */
+    const void *file;
+    size_t file_bytes;
+    const char *path;
+} offp_stage_entry;
+
+/* A new array of zeros, to be filled and published; with a NULL type, a file of shape[0] bytes.
+ * OFFP_ERR_NOSPACE if it is larger than the capacity, or no room can be made. */
+OFFP_API offp_status offp_stage_create(const char *name, const char *type, int ndims,
+                                       const int64_t shape[], offp_stage_entry **entry);
+
+/* Gives it its name, all at once, and in place of any entry that had it. Its data can then only be
+ * read. Without this, nothing remains of it. */
+OFFP_API offp_status offp_stage_publish(offp_stage_entry *entry);
+
+/* Publishes a copy of a file, which may be a pipe. A .npy file in C order is an array. */
+OFFP_API offp_status offp_stage_put(const char *name, const char *path);
+
+/* Maps an entry to be read, and first fetches it if it has spilled. Waits for it to be published
+ * for that many seconds, or for good if they are negative; then OFFP_ERR_TIMEOUT. The data stays
+ * as it is, even if the name is removed or published anew. */
+OFFP_API offp_status offp_stage_get(const char *name, double seconds, offp_stage_entry **entry);
+
+/* Takes NULL. */
+OFFP_API offp_status offp_stage_release(offp_stage_entry *entry);
+
+/* From the tier and the store. OFFP_ERR_ARG if there is no such entry. */
+OFFP_API offp_status offp_stage_remove(const char *name);
+
+typedef enum { OFFP_STAGED, OFFP_STAGED_AND_HELD, OFFP_SPILLED } offp_stage_state;
+
+/* Calls `visit` for each entry, in the order of the names. */
+OFFP_API offp_status offp_stage_list(void (*visit)(const char *name, size_t file_bytes,
+                                                   offp_stage_state state, void *context),
+                                     void *context);
+
+OFFP_END_DECLS
+
+#endif

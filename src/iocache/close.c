@@ -1,0 +1,139 @@
+/* Closing. A file may linger behind its close, while the keepers drain it. */
+#include "base/error.h"
+#include "iocache/file.h"
+#include "tier/place.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static const char CLOSE[] = "MPI_File_close";
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, offp_mpi_file) lingering;
+static offp_error first_loss;
+
+/* Lets go of all but the name and the ways to the other nodes. */
+static offp_status release(offp_mpi_file *file)
+{
+    offp_status status = offp_keeper_join(file->keeper);
+    offp_proxy_stop(file->proxy);
+    offp_cache_retire(file->holding.cache);
+    offp_parts_close(&file->holding.parts);
+    if (file->holding.board)
+        munmap(file->holding.board, sizeof *file->holding.board);
+    if (file->real >= 0)
+        close(file->real);
+    file->keeper = NULL;
+    file->proxy = NULL;
+    file->holding.cache = NULL;
+    file->holding.board = NULL;
+    file->real = -1;
+    return status;
+}
+
+static void hang_up(offp_mpi_file *file)
+{
+    for (int node = 0; file->routes && node < file->nodes; node++) {
+        offp_route *route = &file->routes[node];
+        offp_line_close(&route->line);
+        free(route->batch.items);
+        *route = (offp_route){.line = route->line};
+    }
+    offp_layout_clear(&file->view.tile);
+    offp_file_leave_comm(file);
+}
+
+offp_status offp_file_destroy(offp_mpi_file *file)
+{
+    if (!file)
+        return OFFP_OK;
+    hang_up(file);
+    offp_status status = release(file);
+    offp_hinted_settings_free(&file->hinted);
+    free(file->routes);
+    free(file->homes);
+    free(file);
+    return status;
+}
+
+static void note_loss(offp_status status)
+{
+    if (status == OFFP_OK)
+        return;
+    offp_warn("%s; the data is still on the tier, for offpath io drain", offp_last_cause());
+    offp_error_keep(&first_loss, status);
+}
+
+static offp_status await_drain(offp_mpi_file *file)
+{
+    OFFP_TRY(offp_file_drain_all(file));
+    note_loss(release(file));
+    offp_status status =
+        offp_caches_settle(file->directory, &(offp_recovery){file->path, OFFP_FINISH, NULL, NULL});
+    return status == OFFP_ERR_STATE ? OFFP_OK : status;
+}
+
+offp_status offp_files_await(const char *name)
+{
+    char path[PATH_MAX] = "";
+    offp_error error = {0};
+    pthread_mutex_lock(&lock);
+    if (name && !LIST_EMPTY(&lingering))
+        offp_store_find(name, path);
+    for (offp_mpi_file *file = LIST_FIRST(&lingering), *next; file; file = next) {
+        next = LIST_NEXT(file, entry);
+        if (file->keeper && offp_keeper_has_ended(file->keeper))
+            note_loss(release(file));
+        if (name && strcmp(file->path, path) != 0)
+            continue;
+        if (name)
+            offp_error_keep(&error, await_drain(file));
+        else if (file->holding.cache)
+            offp_cache_drain(file->holding.cache,
+                             false); /* beside the keeper, who tells the outcome */
+        LIST_REMOVE(file, entry);
+        note_loss(offp_file_destroy(file));
+    }
+    if (!name)
+        error = first_loss;
+    pthread_mutex_unlock(&lock);
+    return offp_error_raise(&error);
+}
+
+static void linger(offp_mpi_file *file)
+{
+    hang_up(file);
+    if (file->keeper)
+        offp_keeper_dismiss(file->keeper);
+    else
+        release(file);
+    pthread_mutex_lock(&lock);
+    LIST_INSERT_HEAD(&lingering, file, entry);
+    pthread_mutex_unlock(&lock);
+}
+
+offp_status offp_file_close(offp_mpi_file *file, bool lingers)
+{
+    offp_error error = {0};
+    bool deletes = file->amode & MPI_MODE_DELETE_ON_CLOSE;
+    lingers &= file->holding.cache && !deletes && !(file->amode & MPI_MODE_RDONLY);
+    offp_error_keep(&error, lingers ? offp_file_agree(file, CLOSE, 0, OFFP_OK)
+                                    : offp_file_sync(file, CLOSE, false));
+    lingers &= error.status == OFFP_OK;
+    /* Once any rank has left, each cache is free or is known to be on its way there. */
+    offp_status status = OFFP_OK;
+    if (lingers && file->keeper)
+        offp_keeper_dismiss(file->keeper);
+    if (!lingers && deletes)
+        status = offp_parts_remove(&file->holding.parts, 0);
+    if (!lingers && status == OFFP_OK)
+        status = release(file);
+    offp_error_keep(&error, offp_file_agree(file, CLOSE, 0, status));
+    if (lingers)
+        linger(file);
+    else
+        offp_file_destroy(file);
+    return offp_error_raise(&error);
+}

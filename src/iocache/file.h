@@ -1,0 +1,108 @@
+/* An MPI file on the tier. Each block has one home node, where all ranks read and write it, so
+ * every write is seen at once by all, as on a local file system. */
+#ifndef OFFP_IOCACHE_FILE_H
+#define OFFP_IOCACHE_FILE_H
+
+#include "base/directory.h"
+#include "comm/agree.h"
+#include "comm/hints.h"
+#include "iocache/caches.h"
+#include "iocache/proxy.h"
+#include "iocache/view.h"
+
+#include <sys/queue.h>
+
+/* The way to one node's holding. */
+typedef struct {
+    offp_line line;
+    OFFP_ARRAY(offp_piece) batch;
+    bool is_asked;
+} offp_route;
+
+typedef struct offp_mpi_file {
+    LIST_ENTRY(offp_mpi_file) entry;
+    /* The program's handle is a stock one, which keeps the error handler, the info and the view's
+     * types: for a cache, of the real file; otherwise of an empty one, on MPI_COMM_SELF. */
+    MPI_File handle;
+    offp_comm comm; /* only as far as agreements and numbering nodes need it */
+    offp_hinted_settings hinted;
+    char path[PATH_MAX], directory[PATH_MAX];
+    int amode, real; /* the latter is -1 unless it is cached */
+
+    int node, nodes;
+    int ranks_here;        /* on this machine, if it imitates several nodes */
+    bool leads;            /* its node */
+    bool searches_machine; /* for parts, in the tiers of all node numbers */
+    int64_t block_bytes;
+    int parts, *homes; /* each part's node */
+    offp_holding holding;
+    offp_route *routes;
+    offp_proxy *proxy;
+    offp_keeper *keeper;
+
+    pthread_mutex_t lock; /* for the program's threads */
+    offp_view view;
+    int64_t position; /* in the view's bytes, as is the shared pointer */
+    bool is_atomic;
+    int64_t split_bytes; /* of the split collective call that has begun; -1: none */
+} offp_mpi_file;
+
+/* A failure with that class of MPI's. */
+extern _Thread_local int offp_file_error_class;
+#define OFFP_REFUSE(class, ...)                                                                    \
+    (offp_file_error_class = (class), OFFP_FAIL(OFFP_ERR_ARG, __VA_ARGS__))
+int offp_file_class_of(offp_status status);
+
+/* Collective. The class travels with the failure; `value` must be the same on all ranks. */
+offp_status offp_file_agree(offp_mpi_file *file, const char *call, int64_t value,
+                            offp_status status);
+
+/* open.c; all collective. The first takes over the settings, and has no handle yet. */
+offp_status offp_file_begin(MPI_Comm comm, const char *name, int amode,
+                            offp_hinted_settings *hinted, offp_mpi_file **begun);
+offp_status offp_file_recover(offp_mpi_file *file);
+offp_status offp_file_attach_cache(offp_mpi_file *file);
+
+/* *is_elsewhere: the tiers have no such file, and the stock MPI-IO may have. */
+offp_status offp_file_attach_parts(offp_mpi_file *file, bool *is_elsewhere);
+
+/* For the last two: a board, and the ways between the nodes. */
+offp_status offp_file_connect(offp_mpi_file *file);
+
+/* Local. It waits for the drain, and returns how that went. */
+offp_status offp_file_destroy(offp_mpi_file *file);
+void offp_file_leave_comm(offp_mpi_file *file);
+
+/* The info key with which the command sets searches_machine. */
+#define OFFP_SEARCH_KEY "pmem_io_search_machine"
+
+/* Local. The number in the tier's path, for the node with that number among the file's. */
+int offp_file_tier_number(const offp_settings *settings, int node);
+
+/* Where a node keeps its files and caches. */
+static inline offp_status offp_file_directory(const char *tier, char directory[PATH_MAX])
+{
+    return offp_path_print(directory, "%s/io", tier);
+}
+
+/* close.c. Collective; frees the file, but not its handle. Unless it `lingers`, the real file is
+ * complete when it returns. */
+offp_status offp_file_close(offp_mpi_file *file, bool lingers);
+
+/* Local. Waits until the files that linger under that name, or with NULL all, are drained. */
+offp_status offp_files_await(const char *name);
+
+/* access.c; local. */
+offp_status offp_file_ask(offp_mpi_file *file, int node, offp_ask ask, int64_t *value);
+offp_status offp_file_drain_all(offp_mpi_file *file); /* a proxy that has gone has finished */
+offp_status offp_file_size(offp_mpi_file *file, int64_t *size);
+
+/* At a position in the view. *moved is less than asked at the file's end. */
+offp_status offp_file_move(offp_mpi_file *file, bool writes, int64_t position, void *buffer,
+                           MPI_Count count, MPI_Datatype type, int64_t *moved);
+
+/* Collective. */
+offp_status offp_file_sync(offp_mpi_file *file, const char *call, bool durably);
+offp_status offp_file_resize(offp_mpi_file *file, const char *call, int64_t size, bool only_grows);
+
+#endif

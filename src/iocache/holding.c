@@ -1,0 +1,90 @@
+#include "iocache/holding.h"
+
+#include "base/error.h"
+#include "base/io.h"
+#include "base/machine.h"
+#include "base/numbers.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+/* A file system in memory may be larger than the memory; going on would get the job killed. */
+static offp_status check_memory(offp_holding *self, int64_t bytes)
+{
+    enum { STRIDE = 16 << 20, MARGIN = 256 << 20 };
+    if (!self->medium.takes_memory || (self->unchecked_bytes += bytes) < STRIDE)
+        return OFFP_OK;
+    if (offp_machine_spare_memory() < MARGIN)
+        return OFFP_FAIL(OFFP_ERR_NOSPACE, "the tier is in memory, and the node has none left");
+    self->unchecked_bytes = 0;
+    return OFFP_OK;
+}
+
+static offp_status move_in_part(offp_holding *self, bool writes, offp_piece piece, char *data)
+{
+    OFFP_TRY(writes ? check_memory(self, piece.bytes) : OFFP_OK);
+    for (size_t i = 0; i < self->parts.count; i++) {
+        const offp_part_header *header = &self->parts.items[i].header;
+        if (piece.at / header->block_bytes % header->parts == header->index)
+            return offp_part_move(&self->parts.items[i], writes, piece.at, data, piece.bytes);
+    }
+    return OFFP_FAIL(OFFP_ERR_STATE, "a block was asked of a node that does not have it");
+}
+
+offp_status offp_holding_move(offp_holding *self, bool writes, const offp_piece pieces[],
+                              size_t count, char *buffer)
+{
+    uint64_t stamp =
+        self->cache && !writes && count > 0 ? offp_cache_stamp(self->cache->real, NULL) : 0;
+    for (const offp_piece *piece = pieces; piece < pieces + count; piece++) {
+        char *data = buffer + piece->place;
+        OFFP_TRY(!self->cache ? move_in_part(self, writes, *piece, data)
+                 : writes     ? offp_cache_write(self->cache, piece->at, data, piece->bytes)
+                              : offp_cache_read(self->cache, stamp, piece->at, data, piece->bytes));
+    }
+    return OFFP_OK;
+}
+
+static offp_status ask_cache(offp_cache *cache, offp_ask ask, int64_t *value)
+{
+    if (ask == OFFP_ASK_END)
+        *value = cache->header->end;
+    if (ask == OFFP_ASK_RESIZE)
+        cache->header->end = offp_min(cache->header->end, *value);
+    if (ask != OFFP_ASK_FLUSH)
+        return OFFP_OK;
+    OFFP_TRY(offp_cache_drain(cache, false));
+    return *value && fsync(cache->real) != 0 ? offp_io_failure("write", cache->header->path, errno)
+                                             : OFFP_OK;
+}
+
+static offp_status ask_parts(const offp_file_parts *parts, offp_ask ask, int64_t *value)
+{
+    int64_t given = *value, size = 0;
+    *value = 0;
+    for (size_t i = 0; i < parts->count; i++) {
+        const offp_file_part *part = &parts->items[i];
+        if (ask == OFFP_ASK_END)
+            OFFP_TRY(offp_part_size(part, &size));
+        else if (ask == OFFP_ASK_RESIZE)
+            OFFP_TRY(offp_part_resize(part, given));
+        else if (fsync(part->descriptor) != 0)
+            return offp_io_failure("write", part->name, errno);
+        *value = offp_max(*value, size);
+    }
+    return OFFP_OK;
+}
+
+offp_status offp_holding_ask(offp_holding *self, offp_ask ask, int64_t *value)
+{
+    if (ask < OFFP_ASK_ADD)
+        return self->cache ? ask_cache(self->cache, ask, value)
+                           : ask_parts(&self->parts, ask, value);
+    if (!self->board)
+        return OFFP_FAIL(OFFP_ERR_STATE, "only the first node has the shared pointer");
+    *value = ask == OFFP_ASK_ADD ? atomic_fetch_add(&self->board->pointer, *value)
+                                 : atomic_exchange(ask == OFFP_ASK_SET ? &self->board->pointer
+                                                                       : &self->board->is_locked,
+                                                   *value);
+    return OFFP_OK;
+}

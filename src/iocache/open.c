@@ -1,0 +1,216 @@
+/* Opening: the nodes, the ways between them, and their caches. */
+#include "base/directory.h"
+#include "base/error.h"
+#include "base/io.h"
+#include "base/numbers.h"
+#include "comm/runtime.h"
+#include "iocache/file.h"
+#include "tier/lock.h"
+#include "tier/place.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char OPEN[] = "MPI_File_open";
+
+int offp_file_tier_number(const offp_settings *settings, int node)
+{
+    /* Imitated nodes must keep their tiers in every communicator. Real ones differ anyway. */
+    int rank;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    return settings->node_size > 0 ? rank / settings->node_size : node;
+}
+
+/* Collective, behind an agreement. */
+static offp_status find_nodes(offp_mpi_file *file, int node_of[])
+{
+    offp_comm *comm = &file->comm;
+    char tier[PATH_MAX];
+    OFFP_TRY(OFFP_MPI(MPI_Bcast, file->path, PATH_MAX, MPI_CHAR, 0, comm->mpi));
+    OFFP_TRY(OFFP_MPI(MPI_Comm_split_type, comm->mpi, MPI_COMM_TYPE_SHARED, comm->rank,
+                      MPI_INFO_NULL, &comm->node.machine));
+    if (comm->settings.node_size > 0) {
+        MPI_Comm machine = comm->node.machine;
+        MPI_Comm_size(machine, &file->ranks_here);
+        offp_status status =
+            OFFP_MPI(MPI_Comm_split, machine, offp_file_tier_number(&comm->settings, 0), comm->rank,
+                     &comm->node.machine);
+        MPI_Comm_free(&machine);
+        OFFP_TRY(status);
+    }
+    OFFP_TRY(offp_node_number_all(comm, 0, node_of, &file->nodes));
+    file->node = node_of[comm->rank];
+    file->leads = true;
+    for (int rank = 0; rank < comm->rank; rank++)
+        file->leads &= node_of[rank] != file->node;
+    if (!(file->routes = calloc((size_t)file->nodes, sizeof *file->routes)))
+        return OFFP_FAIL_NOMEM();
+    for (int node = 0; node < file->nodes; node++)
+        file->routes[node].line =
+            (offp_line){.node = node, .socket = -1, .limits = &comm->settings};
+    OFFP_TRY(offp_tier_find(comm->settings.tier, offp_file_tier_number(&comm->settings, file->node),
+                            tier));
+    OFFP_TRY(offp_tier_make(tier));
+    OFFP_TRY(offp_file_directory(tier, file->directory));
+    OFFP_TRY(offp_directory_make(file->directory, S_IRWXU));
+    return offp_medium_probe(file->directory, &file->holding.medium);
+}
+
+offp_status offp_file_begin(MPI_Comm comm, const char *name, int amode,
+                            offp_hinted_settings *hinted, offp_mpi_file **begun)
+{
+    offp_mpi_file draft = {.handle = MPI_FILE_NULL,
+                           .comm = {.settings = hinted->settings, .node.machine = MPI_COMM_NULL},
+                           .hinted = *hinted,
+                           .amode = amode,
+                           .real = -1,
+                           .block_bytes = hinted->settings.io.block_bytes,
+                           .lock = PTHREAD_MUTEX_INITIALIZER,
+                           .view = OFFP_BYTE_VIEW,
+                           .split_bytes = -1};
+    *hinted = (offp_hinted_settings){0};
+    *begun = NULL;
+    MPI_Comm_rank(comm, &draft.comm.rank);
+    MPI_Comm_size(comm, &draft.comm.size);
+    OFFP_TRY(OFFP_MPI(MPI_Comm_split, comm, 0, draft.comm.rank, &draft.comm.mpi));
+    MPI_Comm_set_errhandler(draft.comm.mpi, MPI_ERRORS_RETURN);
+    offp_mpi_file *file = malloc(sizeof *file);
+    int *node_of = malloc((size_t)draft.comm.size * sizeof *node_of);
+    offp_status status = file && node_of ? offp_store_find(name, draft.path) : OFFP_FAIL_NOMEM();
+    const offp_settings *settings = &draft.comm.settings;
+    offp_fact facts[] = {{"the access mode", amode, OFFP_NUMBER},
+                         {"the I/O mode", settings->io.mode, OFFP_FINGERPRINT},
+                         {"OFFPATH_IO_CLOSE", settings->io.lingers, OFFP_FINGERPRINT},
+                         {"OFFPATH_IO_BLOCK", settings->io.block_bytes, OFFP_NUMBER},
+                         {"OFFPATH_NODE_SIZE", settings->node_size, OFFP_NUMBER}};
+    if ((status = offp_agree_on(&draft.comm, OPEN, status, OFFP_COUNT_OF(facts), facts)) ==
+        OFFP_OK) {
+        *(*begun = file) = draft;
+        status = offp_file_agree(file, OPEN, 0, find_nodes(file, node_of));
+    } else {
+        offp_file_leave_comm(&draft);
+        offp_hinted_settings_free(&draft.hinted);
+        free(file);
+    }
+    free(node_of);
+    return status;
+}
+
+static offp_status map_board(offp_mpi_file *file, const char *name, int flags)
+{
+    int descriptor = open(name, flags | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (descriptor < 0)
+        return offp_io_failure("write", name, errno);
+    offp_status status =
+        flags ? offp_io_write(descriptor, name, &(offp_board){0}, sizeof(offp_board), 0) : OFFP_OK;
+    void *board = status == OFFP_OK ? mmap(NULL, sizeof(offp_board), PROT_READ | PROT_WRITE,
+                                           MAP_SHARED, descriptor, 0)
+                                    : NULL;
+    if (board == MAP_FAILED)
+        status = offp_io_failure("map", name, errno);
+    file->holding.board = status == OFFP_OK ? board : NULL;
+    close(descriptor);
+    return status;
+}
+
+static offp_status share_board(offp_mpi_file *file)
+{
+    char name[PATH_MAX] = "";
+    uint64_t id = offp_lock_new_job();
+    OFFP_TRY(OFFP_MPI(MPI_Bcast, &id, 1, MPI_UINT64_T, 0, file->comm.mpi));
+    bool is_first = file->comm.rank == 0;
+    offp_status status = offp_path_print(name, "%s/%016" PRIx64 ".board", file->directory, id);
+    status = offp_file_agree(file, OPEN, 0,
+                             status == OFFP_OK && is_first ? map_board(file, name, O_CREAT | O_EXCL)
+                                                           : status);
+    if (status == OFFP_OK)
+        status = offp_file_agree(file, OPEN, 0,
+                                 file->node == 0 && !is_first ? map_board(file, name, 0) : OFFP_OK);
+    if (is_first)
+        unlink(name);
+    return status;
+}
+
+offp_status offp_file_connect(offp_mpi_file *file)
+{
+    OFFP_TRY(share_board(file));
+    if (file->nodes == 1)
+        return OFFP_OK;
+    offp_proxy_card *cards = calloc((size_t)file->nodes, sizeof *cards);
+    offp_status status = cards ? OFFP_OK : OFFP_FAIL_NOMEM();
+    if (cards && file->leads)
+        status =
+            offp_proxy_start(&file->holding, file->block_bytes, file->ranks_here == file->comm.size,
+                             file->comm.settings.io.interface, &cards[file->node], &file->proxy);
+    if ((status = offp_file_agree(file, OPEN, 0, status)) == OFFP_OK)
+        status = OFFP_MPI(MPI_Allreduce, MPI_IN_PLACE, cards, file->nodes * (int)sizeof *cards,
+                          MPI_BYTE, MPI_BOR, file->comm.mpi);
+    for (int node = 0; cards && node < file->nodes; node++)
+        file->routes[node].line.card = cards[node];
+    free(cards);
+    OFFP_TRY(status);
+    /* Nodes that cannot reach each other should show now, and not in the middle of a write. */
+    return offp_file_agree(file, OPEN, 0,
+                           file->leads ? offp_file_ask(file, (file->node + 1) % file->nodes,
+                                                       OFFP_ASK_END, &(int64_t){0})
+                                       : OFFP_OK);
+}
+
+offp_status offp_file_recover(offp_mpi_file *file)
+{
+    offp_recovery how = {file->path, OFFP_FINISH, NULL, NULL};
+    offp_status status = file->leads ? offp_caches_settle(file->directory, &how) : OFFP_OK;
+    if (status != OFFP_OK && status != OFFP_ERR_STATE)
+        offp_error_format("%s; see offpath io drain --help", offp_last_cause());
+    return offp_file_agree(file, OPEN, 0, status);
+}
+
+static offp_status open_real(offp_mpi_file *file)
+{
+    int flags = file->amode & MPI_MODE_RDONLY   ? O_RDONLY
+                : file->amode & MPI_MODE_WRONLY ? O_WRONLY
+                                                : O_RDWR;
+    if ((file->real = open(file->path, flags | O_NONBLOCK | O_CLOEXEC)) < 0)
+        return offp_io_failure("open", file->path, errno);
+    OFFP_TRY(offp_io_size(file->real, file->path, &(int64_t){0}));
+    if (!(file->homes = malloc((size_t)file->nodes * sizeof *file->homes)))
+        return OFFP_FAIL_NOMEM();
+    for (file->parts = 0; file->parts < file->nodes; file->parts++)
+        file->homes[file->parts] = file->parts;
+    return OFFP_OK;
+}
+
+offp_status offp_file_attach_cache(offp_mpi_file *file)
+{
+    offp_status status = open_real(file);
+    offp_cache_request request = {file->directory,
+                                  file->path,
+                                  file->real,
+                                  file->node,
+                                  file->nodes,
+                                  file->block_bytes,
+                                  file->comm.settings.io.capacity};
+    offp_cache **cache = &file->holding.cache;
+    if (status == OFFP_OK && file->leads &&
+        (status = offp_cache_claim(&request, cache)) == OFFP_OK &&
+        (status = offp_keeper_start(*cache, &file->keeper)) != OFFP_OK)
+        offp_cache_conclude(*cache);
+    OFFP_TRY(offp_file_agree(file, OPEN, 0, status));
+    OFFP_TRY(
+        offp_file_agree(file, OPEN, 0, file->leads ? OFFP_OK : offp_cache_join(&request, cache)));
+    return offp_file_connect(file);
+}
+
+void offp_file_leave_comm(offp_mpi_file *file)
+{
+    if (file->comm.node.machine != MPI_COMM_NULL)
+        MPI_Comm_free(&file->comm.node.machine);
+    if (file->comm.mpi != MPI_COMM_NULL && !file->comm.broken)
+        MPI_Comm_free(&file->comm.mpi);
+}
