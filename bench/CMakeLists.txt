@@ -18,6 +18,9 @@ target_link_libraries(bench-ckpt PRIVATE offpath ${CMAKE_DL_LIBS})
 add_executable(bench-ckpt-memory ckpt_memory.c measure.c)
 target_link_libraries(bench-ckpt-memory PRIVATE offpath Threads::Threads)
 
+add_executable(bench-io io.c)
+target_link_libraries(bench-io PRIVATE MPI::MPI_C)
+
 add_executable(bench-heat-plain heat_plain.c)
 target_link_libraries(bench-heat-plain PRIVATE OpenMP::OpenMP_C)
 

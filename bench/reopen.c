@@ -1,10 +1,11 @@
-/* bench-reopen DIRECTORY: 1 GiB in all, from a cold file in that directory, and from a persistent
- * window on the tier. */
+/* bench-reopen DIRECTORY: 1 GiB in all, from a cold file in that directory, and on the tier from a
+ * persistent window and from staged arrays. */
 #include "measure.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { TURNS = 5 };
@@ -53,6 +54,31 @@ static MPI_Win open_window(int64_t version, int64_t count, int64_t **words)
     return win;
 }
 
+static timing from_stage(const char *name, int64_t count)
+{
+    offp_stage_entry *entry;
+    double began = together();
+    bench_require(offp_stage_get(name, 0, &entry));
+    timing took = sum_up(entry->data, count, began);
+    bench_require(offp_stage_release(entry));
+    return took;
+}
+
+static void stage(const char *name, const int64_t *words, int64_t count)
+{
+    offp_stage_entry *entry;
+    bench_require(offp_stage_create(name, "i8", 1, &count, &entry));
+    memcpy(entry->data, words, entry->bytes);
+    bench_require(offp_stage_publish(entry));
+    bench_require(offp_stage_release(entry));
+}
+
+static void show(const char *what, timing took, timing cold)
+{
+    printf("%-10s %9.2f %9.1f %9.0f %9.1f\n", what, 1e3 * took.in_hand, 1e3 * took.summed,
+           cold.in_hand / took.in_hand, cold.summed / took.summed);
+}
+
 int main(int argc, char **argv)
 {
     int rank = bench_start(&argc, &argv), ranks;
@@ -67,26 +93,29 @@ int main(int argc, char **argv)
                          count * (ssize_t)sizeof *words &&
                      fsync(file) == 0,
                  "cannot write");
+    const char *name = rank == 0 ? "bench-reopen-0" : "bench-reopen-1";
+    stage(name, words, count);
     bench_require(offp_window_commit(win));
     bench_require(offp_window_version(win, &version));
 
     if (rank == 0)
-        printf("Milliseconds until the data is in hand, and until all of it is summed\n"
-               "%19s %19s %15s\n",
-               "cold file", "window", "ratios");
+        puts("Milliseconds until the data is in hand, and until it is summed; and the speed-ups");
     for (int turn = 0; turn < TURNS; turn++) {
         MPI_Win_free(&win);
         timing cold = from_file(file, count);
         double began = together();
         win = open_window(version, count, &words);
         timing ours = sum_up(words, count, began);
-        if (rank == 0)
-            printf("%9.1f %9.1f %9.1f %9.1f %7.1f %7.1f\n", 1e3 * cold.in_hand, 1e3 * cold.summed,
-                   1e3 * ours.in_hand, 1e3 * ours.summed, cold.in_hand / ours.in_hand,
-                   cold.summed / ours.summed);
+        timing staged = from_stage(name, count);
+        if (rank == 0) {
+            show("cold file", cold, cold);
+            show("window", ours, cold);
+            show("staged", staged, cold);
+        }
     }
     bench_require(offp_window_delete(win, version));
     MPI_Win_free(&win);
+    bench_require(offp_stage_remove(name));
     close(file);
     return MPI_Finalize();
 }

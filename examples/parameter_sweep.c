@@ -1,9 +1,11 @@
 /* example-parameter-sweep INPUT THRESHOLD...: the share of a file's doubles that lie above each
- * threshold. The first run reads the file into a persistent window; later ones find it there, and
- * do not need the file. */
+ * threshold. The first run reads the file into a persistent window of the file's name; later ones
+ * find it there, and do not look at the file. After changing that, run offpath window delete NAME.
+ */
 #include <offpath.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static void require(bool condition, const char *problem)
 {
@@ -13,11 +15,12 @@ static void require(bool condition, const char *problem)
     MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
 }
 
-static MPI_Win open_input(int64_t version, MPI_Aint bytes, double **values)
+static MPI_Win open_input(const char *path, int64_t version, MPI_Aint bytes, double **values)
 {
     MPI_Win win;
-    require(offp_window_open(MPI_COMM_WORLD, "sweep-input", version, bytes, sizeof **values,
-                             MPI_INFO_NULL, (void **)values, &win) == OFFP_OK,
+    const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    require(offp_window_open(MPI_COMM_WORLD, name, version, bytes, sizeof **values, MPI_INFO_NULL,
+                             (void **)values, &win) == OFFP_OK,
             NULL);
     return win;
 }
@@ -28,7 +31,7 @@ static MPI_Win load(const char *path, int rank, int ranks, double **values)
     require(file && fseek(file, 0, SEEK_END) == 0, "cannot read the input");
     long all = ftell(file) / (long)sizeof **values, first = all * rank / ranks;
     size_t count = (size_t)(all * (rank + 1) / ranks - first);
-    MPI_Win win = open_input(OFFP_WINDOW_BLANK, (MPI_Aint)(count * sizeof **values), values);
+    MPI_Win win = open_input(path, OFFP_WINDOW_BLANK, (MPI_Aint)(count * sizeof **values), values);
     require(fseek(file, first * (long)sizeof **values, SEEK_SET) == 0 &&
                 fread(*values, sizeof **values, count, file) == count,
             "cannot read the input");
@@ -47,7 +50,7 @@ int main(int argc, char **argv)
 
     double *values, began = MPI_Wtime();
     int64_t version;
-    MPI_Win win = open_input(OFFP_WINDOW_NEWEST, OFFP_WINDOW_SAVED_SIZE, &values);
+    MPI_Win win = open_input(argv[1], OFFP_WINDOW_NEWEST, OFFP_WINDOW_SAVED_SIZE, &values);
     require(offp_window_version(win, &version) == OFFP_OK, NULL);
     if (version == OFFP_WINDOW_BLANK) {
         MPI_Win_free(&win);

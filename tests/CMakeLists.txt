@@ -68,7 +68,9 @@ offpath_mpi_test(window RANKS 1 3)
 offpath_mpi_test(heat_kernels RANKS 1 LIBRARY heat-solver)
 heat_add_vector_kernel(test-heat_kernels eight_lanes 8 -Wno-psabi -Wno-missing-prototypes)
 
+list(APPEND test_environment OFFPATH_REPORT=off)
 offpath_mpi_test(mpiio RANKS 1 4)
+list(POP_BACK test_environment)
 target_link_options(test-mpiio PRIVATE LINKER:--no-as-needed $<TARGET_LINKER_FILE:offpath-mpi>)
 add_dependencies(test-mpiio offpath-mpi)
 
@@ -94,6 +96,8 @@ add_executable(ring-forever ring_forever.c)
 target_link_libraries(ring-forever PRIVATE offpath)
 add_executable(history-job history_job.c)
 target_link_libraries(history-job PRIVATE offpath yielding)
+add_executable(io-job io_job.c)
+target_link_libraries(io-job PRIVATE MPI::MPI_C yielding)
 add_executable(window-job window_job.c)
 target_link_libraries(window-job PRIVATE offpath-mpi MPI::MPI_C yielding)
 add_executable(ckpt-job ckpt_job.c)
@@ -116,7 +120,7 @@ offpath_lint_offloaded(offloaded ${offloaded} ../bench/offload.c)
 list(APPEND test_environment PYTHONDONTWRITEBYTECODE=1 TEST_BUILD=${PROJECT_BINARY_DIR}
      TEST_LAUNCHER=${MPIEXEC_EXECUTABLE} TEST_SANITIZE=${OFFPATH_SANITIZE})
 add_subdirectory(planted)
-foreach(name cc ckpt_command crashes devices heat history killed offload project report run sides windows ${fabric_scripts})
+foreach(name cc ckpt_command crashes devices heat history io killed offload project report run sides stage windows ${fabric_scripts})
   offpath_test(${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py -v)
 endforeach()
 
@@ -133,5 +137,5 @@ set_tests_properties(huge-2 scale-32 cc crashes example-life ${fabric_scripts} P
 # These depend little on the MPI, so the second one leaves them out.
 get_property(indifferent DIRECTORY PROPERTY TESTS)
 list(FILTER indifferent INCLUDE REGEX
-     "^(ckpt_command|history|offload|fabric-2-fabric|(misuse|transfer)-2-(opencl|cuda))$")
+     "^(ckpt_command|history|offload|stage|fabric-2-fabric|(misuse|transfer)-2-(opencl|cuda))$")
 set_property(TEST ${indifferent} APPEND PROPERTY LABELS once)

@@ -39,6 +39,7 @@ class Windows(Case):
     def test_info_keys_and_the_command(self):
         self.assertEqual(self.job(1, 99999, 2), "version 0 has 0\ncommitted 1\n")
         self.assertEqual(self.job(1, 99999, 0), "version 2 has 2\n")
+        self.job(1, 99999, 0, "pmem_version=0", OFFPATH_WINDOW_KEEP="1")
         self.job(1, 99999, 1, "pmem_version=1", "pmem_commit_on_free=off")
         listed = re.findall(r"(?m)^ +(\d+) .* 1 of 1 .* w$", self.command("list").stdout)
         self.assertEqual(listed, ["2", "1"])
@@ -81,6 +82,8 @@ class Windows(Case):
         shutil.rmtree(directory)
         shutil.copytree(SOURCE / "tests" / "fixtures" / "window-1", directory)
         self.assertEqual(self.job(2, 600, 0), "version 2 has 2\n")
+        container = {"OMPI_MCA_btl_vader_single_copy_mechanism": "none"}
+        self.assertEqual(self.job(2, 600, 2, **container), "version 2 has 2\ncommitted 3\n")
 
     def test_the_example_reads_its_input_once(self):
         np.arange(1001.0).tofile("input")

@@ -34,7 +34,7 @@ OFFP_API offp_status offp_window_version(MPI_Win win, int64_t *version);
 OFFP_API offp_status offp_window_commit(MPI_Win win);
 
 /* Collective, blocks; likewise behind the operations. Whether any rank's contents differ from the
- * window's version, or that is gone or blank. */
+ * window's version, which for a blank one is zeros; or that version is gone. */
 OFFP_API offp_status offp_window_changed(MPI_Win win, bool *changed);
 
 /* Collective, blocks. Sets *count to the number of versions, and lists up to `capacity` of them,

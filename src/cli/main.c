@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <offpath/status.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -15,6 +16,8 @@ static int run_apart(int argc, char **argv)
 {
     (void)argc;
     char name[NAME_MAX], path[PATH_MAX];
+    if (strcmp(argv[0], "io") == 0) /* it has the interception library */
+        setenv("OFFPATH_REPORT", "off", true);
     snprintf(name, sizeof name, "offpath/offpath-%s", strcmp(argv[0], "c++") == 0 ? "cc" : argv[0]);
     if (offp_find_installed(name, path) == OFFP_OK && execv(path, argv) != 0)
         offp_io_failure("run", path, errno);

@@ -32,6 +32,7 @@ typedef struct {
     bool deletes, deletes_marks;
     offp_ckpt_realm realm;
     const char *tier;
+    bool has_many_tiers, is_tier_named;
     int found;
 } request;
 
@@ -55,9 +56,11 @@ static void print_version(request *job, const char *name, const char *directory,
         if (!files[i].is_mark &&
             offp_window_part_open(&part, directory, files[i].rank, files->version) == OFFP_OK) {
             parts++;
-            bytes += part.bytes;
             note = part.note;
         }
+        struct stat file;
+        if (part.record.path && fstat(part.record.descriptor, &file) == 0)
+            bytes += file.st_size;
         offp_record_close(&part.record);
     }
     char size[OFFP_SIZE_TEXT], when[32] = "";
@@ -67,6 +70,9 @@ static void print_version(request *job, const char *name, const char *directory,
     if (job->found++ == 0)
         printf("%8s  %-19s  %14s  %10s  %s\n", "version", "committed", "ranks here", "size here",
                "name");
+    if (job->has_many_tiers && !job->is_tier_named)
+        printf("in %s:\n", job->tier);
+    job->is_tier_named = true;
     printf("%8" PRId64 "  %-19s  %5d of %-5d  %10s  %s%s\n", files->version, when, parts,
            note.ranks, offp_format_size((double)bytes, size), name,
            is_marked || (parts > 0 && parts == note.ranks) ? "" : " (unfinished)");
@@ -120,6 +126,7 @@ static offp_status visit_tier(void *context, const char *tier)
     request *job = context;
     char all[PATH_MAX];
     job->tier = tier;
+    job->is_tier_named = false;
     OFFP_TRY(offp_realm_in_tier(&job->realm, tier, "", all));
     return job->name ? visit_window(job, job->name) : offp_directory_visit(all, visit_window, job);
 }
@@ -130,6 +137,7 @@ static offp_status carry_out(request *job)
     OFFP_TRY(offp_settings_load(&settings));
     OFFP_TRY(offp_realm_find(&settings, &job->realm));
     job->realm.area = OFFP_WINDOWS;
+    job->has_many_tiers = settings.tier && strstr(settings.tier, "%n");
     if ((job->deletes_marks = job->deletes))
         OFFP_TRY(offp_tier_visit(settings.tier, visit_tier, job));
     job->deletes_marks = false;

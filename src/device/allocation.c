@@ -105,9 +105,10 @@ offp_status offp_allocation_wrap(offp_accelerator *accelerator, void *handle, si
     return add(accelerator, handle, bytes, true, memory);
 }
 
-offp_status offp_allocation_adopt(void *memory, size_t bytes, void (*release)(void *), void *note)
+offp_status offp_allocation_adopt(void *memory, size_t bytes, void (*release)(void *), void *note,
+                                  offp_allocation **adopted)
 {
-    offp_allocation *allocation = malloc(sizeof *allocation);
+    offp_allocation *allocation = *adopted = malloc(sizeof *allocation);
     if (!allocation)
         return OFFP_FAIL_NOMEM();
     *allocation = (offp_allocation){{memory, {.bytes = bytes}}, .block = note, .release = release};

@@ -26,7 +26,8 @@ offp_status offp_allocation_create_apart(offp_accelerator *accelerator, size_t b
 offp_status offp_allocation_wrap(offp_accelerator *accelerator, void *handle, size_t bytes,
                                  void **memory);
 /* The host's memory that the caller has mapped. */
-offp_status offp_allocation_adopt(void *memory, size_t bytes, void (*release)(void *), void *note);
+offp_status offp_allocation_adopt(void *memory, size_t bytes, void (*release)(void *), void *note,
+                                  offp_allocation **adopted);
 offp_status offp_allocation_free(void *memory);
 
 /* The allocation that holds `address`, or NULL. */

@@ -21,6 +21,13 @@
 #define MODE_KEY "pmem_io_mode"
 #define next offp_files_next
 
+/* Each MPI's own class for a sync or a new size of a file that is open to read. */
+#ifdef OPEN_MPI
+enum { NOT_WRITABLE = MPI_ERR_ACCESS };
+#else
+enum { NOT_WRITABLE = MPI_ERR_READ_ONLY };
+#endif
+
 offp_mpi_table offp_files_next;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -315,14 +322,14 @@ static int file_sync(MPI_File handle)
         return next.File_sync(handle);
     if (file->amode & MPI_MODE_RDONLY)
         return offp_files_leave(file,
-                                OFFP_REFUSE(MPI_ERR_ACCESS, "%s is open only to read", file->path));
+                                OFFP_REFUSE(NOT_WRITABLE, "%s is open only to read", file->path));
     return offp_files_leave(file, offp_file_sync(file, "MPI_File_sync", true));
 }
 
 static offp_status resize(offp_mpi_file *file, const char *call, MPI_Offset size, bool only_grows)
 {
     if (file->amode & MPI_MODE_RDONLY)
-        return OFFP_REFUSE(MPI_ERR_ACCESS, "%s is open only to read", file->path);
+        return OFFP_REFUSE(NOT_WRITABLE, "%s is open only to read", file->path);
     return offp_file_resize(file, call, size, only_grows);
 }
 

@@ -22,12 +22,30 @@ static struct {
     __typeof__(offp_last_error) *last_error;
 } offpath;
 
-/* Marks the windows that MPI_Win_free commits. */
-static int commits_on_free = MPI_KEYVAL_INVALID;
+/* The windows that are committed when they are freed, in the order of their making. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static OFFP_ARRAY(MPI_Win) committing;
 
-static void make_attribute(void)
+/* Returns whether it was among them. */
+static bool strike_off(MPI_Win win)
 {
-    next.Win_create_keyval(MPI_WIN_NULL_COPY_FN, MPI_WIN_NULL_DELETE_FN, &commits_on_free, NULL);
+    size_t kept = 0;
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < committing.count; i++)
+        if (committing.items[i] != win)
+            committing.items[kept++] = committing.items[i];
+    bool was_listed = kept < committing.count;
+    committing.count = kept;
+    pthread_mutex_unlock(&lock);
+    return was_listed;
+}
+
+static offp_status enlist(MPI_Win win)
+{
+    pthread_mutex_lock(&lock);
+    bool is_listed = OFFP_PUSH(committing, win);
+    pthread_mutex_unlock(&lock);
+    return is_listed ? OFFP_OK : OFFP_FAIL_NOMEM();
 }
 
 static offp_status read_switch(MPI_Info info, const char *key, bool *on)
@@ -76,11 +94,7 @@ static offp_status open_window(const char *name, MPI_Aint bytes, int unit, MPI_I
     OFFP_TRY(read_switch(info, "pmem_commit_on_free", &commits));
     OFFP_TRY(load());
     OFFP_TRY(relay(offpath.open(comm, name, version, bytes, unit, info, base, win)));
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, make_attribute);
-    if (commits)
-        next.Win_set_attr(*win, commits_on_free, NULL);
-    return OFFP_OK;
+    return commits ? enlist(*win) : OFFP_OK;
 }
 
 static int win_allocate(MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm, void *base,
@@ -117,25 +131,52 @@ static int fail_on(MPI_Win win, const char *call, offp_status status)
 
 static int win_set_info(MPI_Win win, MPI_Info info)
 {
-    bool commits = false;
+    bool commits = false, commits_on_free = true;
     offp_status status = read_switch(info, "pmem_commit", &commits);
+    if (status == OFFP_OK &&
+        (status = read_switch(info, "pmem_commit_on_free", &commits_on_free)) == OFFP_OK &&
+        !commits_on_free)
+        strike_off(win);
     if (status == OFFP_OK && commits && (status = load()) == OFFP_OK)
         status = relay(offpath.commit(win));
     return status == OFFP_OK ? next.Win_set_info(win, info)
                              : fail_on(win, "MPI_Win_set_info", status);
 }
 
+static offp_status commit_changes(MPI_Win win)
+{
+    bool changed = false;
+    OFFP_TRY(relay(offpath.changed(win, &changed)));
+    return changed ? relay(offpath.commit(win)) : OFFP_OK;
+}
+
+/* After a failure the window stays, and a second call frees it without a commit. */
 static int win_free(MPI_Win *win)
 {
-    int commits = 0;
-    bool changed = false;
-    void *unused;
-    if (commits_on_free != MPI_KEYVAL_INVALID && win && *win != MPI_WIN_NULL)
-        next.Win_get_attr(*win, commits_on_free, (void *)&unused, &commits);
-    offp_status status = commits ? relay(offpath.changed(*win, &changed)) : OFFP_OK;
-    if (changed)
-        status = relay(offpath.commit(*win));
+    offp_status status = win && strike_off(*win) ? commit_changes(*win) : OFFP_OK;
     return status == OFFP_OK ? next.Win_free(win) : fail_on(*win, "MPI_Win_free", status);
+}
+
+static int finalize(void)
+{
+    for (size_t i = 0; i < committing.count; i++) {
+        offp_status status = commit_changes(committing.items[i]);
+        if (status != OFFP_OK)
+            fail_on(committing.items[i], "MPI_Finalize", status);
+    }
+    committing.count = 0;
+    return next.Finalize();
+}
+
+static int win_allocate_shared(MPI_Aint bytes, int unit, MPI_Info info, MPI_Comm comm, void *base,
+                               MPI_Win *win)
+{
+    char name[MPI_MAX_INFO_VAL + 1];
+    if (offp_hint_get(info, "pmem_window", name))
+        offp_warn("the shared window \"%.200s\" will not persist; only MPI_Win_allocate takes "
+                  "pmem_window",
+                  name);
+    return next.Win_allocate_shared(bytes, unit, info, comm, base, win);
 }
 
 static int win_get_info(MPI_Win win, MPI_Info *info)
@@ -156,7 +197,9 @@ void offp_link_persistent_windows(offp_mpi_table *chain)
 #if MPI_VERSION >= 4
     chain->Win_allocate_c = win_allocate_c;
 #endif
+    chain->Win_allocate_shared = win_allocate_shared;
     chain->Win_free = win_free;
+    chain->Finalize = finalize;
     chain->Win_set_info = win_set_info;
     chain->Win_get_info = win_get_info;
 }

@@ -42,7 +42,7 @@ offp_status offp_loan_make(const offp_extent *extent, offp_layout *original, ato
         *self = (loan){.pool = extent->pool,
                        .original = *original,
                        .bytes = offp_round_up(offp_max(original->bytes, 1), sysconf(_SC_PAGESIZE)),
-                       .holders = {&offp_allocation_find(extent->address)->users, holder}};
+                       .holders = {&extent->allocation->users, holder}};
     offp_status status = self ? take_memory(self) : OFFP_FAIL_NOMEM();
     if (status != OFFP_OK) {
         offp_layout_clear(original);

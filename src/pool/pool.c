@@ -196,7 +196,8 @@ static offp_status fill(offp_extent *extent)
     offp_fault_in(extent->address, extent->in_dram);
     if (extent->bytes > extent->in_dram)
         OFFP_TRY(take_tier(extent, extent->bytes - extent->in_dram));
-    return offp_allocation_adopt(extent->address, (size_t)extent->bytes, release, extent);
+    return offp_allocation_adopt(extent->address, (size_t)extent->bytes, release, extent,
+                                 &extent->allocation);
 }
 
 offp_status offp_pool_alloc(offp_pool *pool, size_t bytes, void **memory)

@@ -23,6 +23,7 @@ typedef struct {
     char *address;
     int64_t bytes, in_dram; /* whole pages */
     offp_tier_file file;
+    offp_allocation *allocation;
 } offp_extent;
 
 /* NULL if the address is not a pool's. */

@@ -182,6 +182,12 @@ void offp_shuttle_mark(const offp_shuttle *self, offp_spans *part, const char *f
     offp_spans_add(part, at - at % self->granule, offp_round_up(at + bytes, self->granule));
 }
 
+static void hold_cargoes(const offp_shuttle *self, int more)
+{
+    for (int i = 0; i < self->count; i++)
+        self->cargoes[i].extent->allocation->users += more;
+}
+
 static void destroy(offp_shuttle *self)
 {
     if (self->shadow)
@@ -239,6 +245,7 @@ offp_status offp_shuttle_open(int count, const offp_cargo cargoes[], int64_t gra
         return status;
     }
     cargoes->extent->pool->in_dram += room;
+    hold_cargoes(self, 1);
     *opened = self;
     return OFFP_OK;
 }
@@ -258,6 +265,7 @@ offp_status offp_shuttle_close(offp_shuttle *self)
     if (!self->in_place)
         pthread_join(self->thread, NULL);
     self->cargoes->extent->pool->in_dram -= self->room;
+    hold_cargoes(self, -1);
     for (int i = 0; i < self->count; i++)
         offp_error_keep(&self->error, offp_extent_check_writes(self->cargoes[i].extent));
     offp_status status = offp_error_raise(&self->error);

@@ -89,17 +89,18 @@ static offp_status write_version(offp_persistent_window *self, const char *call,
     return offp_agree(comm, call, offp_window_mark(self->directory, comm->rank, version));
 }
 
-/* `files` is from before the commit. */
-static offp_status tidy_up(offp_persistent_window *self, const char *call, int64_t newest_before)
+/* Of the versions up to `newest`: deletes what unfinished commits have left behind the last real
+ * one, and all but `keep` real ones, unless that is negative. */
+static offp_status tidy_up(offp_persistent_window *self, const char *call, int64_t newest, int keep)
 {
     offp_window_finding found;
-    OFFP_TRY(offp_window_find_real(self, call, newest_before, &found));
-    if (found.version < newest_before)
-        OFFP_TRY(offp_window_discard(self, call, found.version + 1, newest_before));
-    for (int kept = 1; kept < self->keep && found.version > 0; kept++)
+    OFFP_TRY(offp_window_find_real(self, call, newest, &found));
+    if (found.version < newest)
+        OFFP_TRY(offp_window_discard(self, call, found.version + 1, newest));
+    for (int kept = 0; kept < keep && found.version > 0; kept++)
         OFFP_TRY(offp_window_find_real(self, call, found.version - 1, &found));
-    return self->keep > 0 && found.version > 0 ? offp_window_discard(self, call, 1, found.version)
-                                               : OFFP_OK;
+    return keep >= 0 && found.version > 0 ? offp_window_discard(self, call, 1, found.version)
+                                          : OFFP_OK;
 }
 
 static offp_status save(offp_persistent_window *self, const char *call)
@@ -107,13 +108,16 @@ static offp_status save(offp_persistent_window *self, const char *call)
     offp_window_finding last;
     OFFP_TRY(offp_window_look(self, call, OFFP_OK));
     OFFP_TRY(offp_window_find(self, call, INT64_MAX, &last));
+    /* What a killed job has left may be all that stands in this commit's way. */
+    OFFP_TRY(tidy_up(self, call, last.version, self->keep > 0 ? self->keep : -1));
     atomic_thread_fence(memory_order_seq_cst);
     int64_t version = offp_max(last.version, self->version) + 1;
     offp_error error = {0};
     offp_error_keep(&error, write_version(self, call, version));
     if (error.status == OFFP_OK) {
         self->version = version;
-        if (tidy_up(self, call, last.version) != OFFP_OK && self->comm->rank == 0)
+        if (self->keep > 0 && tidy_up(self, call, last.version, self->keep - 1) != OFFP_OK &&
+            self->comm->rank == 0)
             offp_warn("older files of the window \"%s\" stay: %s", self->name, offp_last_cause());
     } else if (!self->comm->broken && offp_window_look(self, call, OFFP_OK) == OFFP_OK) {
         offp_window_discard(self, call, version, version);

@@ -12,6 +12,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -35,6 +36,8 @@ static int release(MPI_Win win, int key, void *window, void *state)
     (void)win, (void)key, (void)state;
     offp_persistent_window *self = window;
     offp_comm *comm = self->comm;
+    if (offp_mpi_require_unfinalized("") != OFFP_OK)
+        return MPI_SUCCESS; /* the program has left it open */
     if (offp_agree(comm, "MPI_Win_free", OFFP_OK) != OFFP_OK) {
         offp_warn("the window \"%s\" stays open: %s", self->name, offp_last_cause());
         return MPI_ERR_OTHER;
@@ -139,16 +142,23 @@ static offp_status expose(offp_persistent_window *self, offp_window_part *part, 
     OFFP_TRY(offp_agree(comm, OPEN, offp_window_map(&self->memory, bytes, part)));
     offp_status status =
         OFFP_MPI(MPI_Win_create, self->memory.base, bytes, unit, hints, comm->mpi, win);
-    if (status == OFFP_OK || comm->size > 1)
-        return offp_agree(comm, OPEN, status);
+    offp_spread made = {0};
+    status = offp_agree_to(
+        comm, &(offp_motion){OPEN, 1, &(offp_fact){"", status == OFFP_OK, OFFP_TALLY}, &made, NULL},
+        status);
+    if (made.most || comm->broken)
+        return status;
 
-    /* Open MPI can have no way to make a window of one rank from the caller's memory. */
+    /* On one rank, over TCP or in a container, Open MPI makes windows only from its own memory. */
     char *base;
     offp_window_unmap(&self->memory);
     size_t before = offp_malloc_mapped_bytes();
-    OFFP_TRY(OFFP_MPI(MPI_Win_allocate, bytes, unit, hints, comm->mpi, &base, win));
-    bool is_own_mapping = offp_malloc_mapped_bytes() >= before + (size_t)bytes;
-    if ((status = offp_window_overlay(&self->memory, base, bytes, is_own_mapping, part)) != OFFP_OK)
+    OFFP_TRY(offp_agree(comm, OPEN,
+                        OFFP_MPI(MPI_Win_allocate, bytes, unit, hints, comm->mpi, &base, win)));
+    bool is_own_mapping = comm->size == 1 && offp_malloc_mapped_bytes() >= before + (size_t)bytes;
+    status = offp_agree(comm, OPEN,
+                        offp_window_overlay(&self->memory, base, bytes, is_own_mapping, part));
+    if (status != OFFP_OK && !comm->broken)
         MPI_Win_free(win);
     return status;
 }
@@ -236,9 +246,14 @@ offp_status offp_window_changed(MPI_Win win, bool *changed)
     OFFP_TRY(offp_agree(self->comm, __func__,
                         changed ? OFFP_OK
                                 : OFFP_FAIL(OFFP_ERR_ARG, "the place for the answer is NULL")));
-    offp_window_part part;
+    offp_window_part part = {0};
     offp_fact own = {"", true, OFFP_TALLY};
-    if (offp_window_part_open(&part, self->directory, self->comm->rank, self->version) == OFFP_OK)
+    const char *base = self->memory.base;
+    if (self->version == OFFP_WINDOW_BLANK)
+        own.value = self->memory.bytes > 0 &&
+                    (*base || memcmp(base, base + 1, (size_t)self->memory.bytes - 1) != 0);
+    else if (offp_window_part_open(&part, self->directory, self->comm->rank, self->version) ==
+             OFFP_OK)
         own.value = !offp_window_part_equals(&part, self->memory.base);
     offp_record_close(&part.record);
     offp_spread any;

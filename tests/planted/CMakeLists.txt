@@ -37,3 +37,10 @@ foreach(name virtual_time other_tool)
   target_compile_options(${name} PRIVATE -fno-sanitize=all)
   target_link_options(${name} PRIVATE -fno-sanitize=all)
 endforeach()
+
+# Debian builds both on Open MPI.
+pkg_check_modules(io_libraries IMPORTED_TARGET hdf5-openmpi pnetcdf)
+if(io_libraries_FOUND AND mpi_family MATCHES "[Oo]pen")
+  add_executable(planted-libraries libraries.c)
+  target_link_libraries(planted-libraries PRIVATE PkgConfig::io_libraries MPI::MPI_C)
+endif()
