@@ -44,8 +44,10 @@ def main() -> None:
     arguments = parser.parse_args()
     print("Seconds blocked in a step; the ratios are the cache's to that way's")
     print(f"{'':26} {'first':>6} {'median':>6} {'ratio':>6} {'mean':>6} {'ratio':>6} efficiency")
-    for pattern in ("bulk", "strided") * arguments.turns:
-        results = {way: run(arguments, pattern, way) for way in WAYS}
+    for number, pattern in enumerate(("bulk", "strided") * arguments.turns):
+        # Memory that the last run has just freed is cheaper, so each side goes first in turn.
+        order = list(WAYS)[:: 1 if number // 2 % 2 else -1]
+        results = {way: run(arguments, pattern, way) for way in order}
         ours = results["cache"][0]
         for way, (seconds, efficiency, is_advised) in results.items():
             median, mean = statistics.median(seconds), statistics.mean(seconds)

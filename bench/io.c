@@ -1,13 +1,14 @@
 /* bench-io FILE bulk|strided [sync]: plain MPI-IO. Each step computes, writes 256 MiB a rank, at
- * once or in turns of 4 KiB, and closes the file. Prints the seconds that each step was blocked. */
+ * once or in turns of 4 KiB, and closes the file; two files take turns. Prints the seconds that
+ * each step was blocked. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { BYTES = 256 << 20, SMALL = 4096, STEPS = 6 };
+enum { BYTES = 256 << 20, SMALL = 4096, STEPS = 12 };
 
-static const double COMPUTE_SECONDS = 1.5;
+static const double COMPUTE_SECONDS = 1;
 
 static double together(void)
 {
@@ -38,7 +39,7 @@ int main(int argc, char **argv)
     for (int step = 0; step < STEPS && data; step++) {
         compute((double *)data);
         MPI_File file;
-        snprintf(path, sizeof path, "%s.%d", argv[1], step);
+        snprintf(path, sizeof path, "%s.%d", argv[1], step % 2);
         double began = together();
         MPI_File_open(MPI_COMM_WORLD, path, MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL,
                       &file);

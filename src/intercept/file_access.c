@@ -230,8 +230,8 @@ static int end_split(offp_mpi_file *file, MPI_Status *status)
 #define ENDS(X)                                                                                    \
     X(read_at_all_end, void)                                                                       \
     X(read_all_end, void)                                                                          \
-    X(read_ordered_end, void) X(write_at_all_end, const void) X(write_all_end, const void)         \
-        X(write_ordered_end, const void)
+    X(read_ordered_end, void)                                                                      \
+    X(write_at_all_end, const void) X(write_all_end, const void) X(write_ordered_end, const void)
 
 ALL(DEFINE)
 ENDS(DEFINE_END)

@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "base/io.h"
 #include "base/numbers.h"
-#include "base/pages.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -64,15 +63,14 @@ offp_status offp_cache_map(offp_cache *cache)
     if (mapping == MAP_FAILED)
         return offp_io_failure("map", cache->name, errno);
     cache->header = mapping;
-    cache->mapped_slots = found.capacity;
+    cache->mapped_birth = found.birth;
     cache->last = 0;
     return (cache->is_faulted = calloc((size_t)found.capacity, 1)) ? OFFP_OK : OFFP_FAIL_NOMEM();
 }
 
-bool offp_cache_is_mapped_whole(const offp_cache *cache)
+bool offp_cache_is_as_mapped(const offp_cache *cache)
 {
-    return cache->mapped_slots == cache->header->capacity &&
-           cache->mapped_bytes == record_at(cache->header, cache->mapped_slots);
+    return cache->mapped_birth == cache->header->birth;
 }
 
 void offp_cache_unmap(offp_cache *cache)
@@ -95,7 +93,9 @@ static offp_status take_space(const offp_cache *cache, int64_t at, int64_t bytes
 
 offp_status offp_cache_format(offp_cache *cache, int64_t block_bytes, int64_t bytes)
 {
-    offp_cache_header header = {.format = OFFP_CACHE_FORMAT, .block_bytes = block_bytes};
+    offp_cache_header header = {.format = OFFP_CACHE_FORMAT,
+                                .block_bytes = block_bytes,
+                                .birth = (uint64_t)offp_wall_nanoseconds()};
     header.capacity = (int32_t)offp_max(1, offp_min(bytes / record_bytes(block_bytes), MOST_SLOTS));
     memcpy(header.magic, OFFP_CACHE_MAGIC, sizeof header.magic);
     offp_cache_unmap(cache);
@@ -204,9 +204,9 @@ static offp_cache_slot *find_clean(offp_cache_header *header, bool may_be_loaded
 static offp_cache_slot *grow(const offp_cache *cache)
 {
     offp_cache_header *header = cache->header;
-    if (header->used == header->capacity ||
-        take_space(cache, record_at(header, header->used), record_bytes(header->block_bytes)) !=
-            OFFP_OK)
+    int64_t size = record_at(header, header->used + 1);
+    if (header->used == header->capacity || offp_draft_check_limit(cache->name, size) != OFFP_OK ||
+        ftruncate(cache->descriptor, size) != 0)
         return NULL;
     offp_cache_slot *slot = &header->slots[header->used];
     slot->block = NONE;
@@ -248,13 +248,20 @@ static offp_cache_slot *acquire(offp_cache *cache, int64_t block, purpose why)
     }
 }
 
-static char *faulted_data_of(offp_cache *cache, const offp_cache_slot *slot)
+/* Takes the slot's space, if that has not been done, so that no store can be SIGBUS. Faults run
+ * side by side, where fallocate would take turns with the other ranks. */
+static bool make_ready(offp_cache *cache, const offp_cache_slot *slot)
 {
-    _Atomic char *is_faulted = &cache->is_faulted[slot - cache->header->slots];
-    if (!atomic_load_explicit(is_faulted, memory_order_relaxed))
-        offp_fault_in(data_of(cache, slot), cache->header->block_bytes);
-    atomic_store_explicit(is_faulted, true, memory_order_relaxed);
-    return data_of(cache, slot);
+    int64_t index = slot - cache->header->slots, bytes = record_bytes(cache->header->block_bytes);
+    bool is_ready = atomic_load_explicit(&cache->is_faulted[index], memory_order_relaxed);
+    if (is_ready)
+        return true;
+#ifdef MADV_POPULATE_WRITE
+    is_ready = madvise(data_of(cache, slot), (size_t)bytes, MADV_POPULATE_WRITE) == 0;
+#endif
+    is_ready = is_ready || take_space(cache, record_at(cache->header, index), bytes) == OFFP_OK;
+    atomic_store_explicit(&cache->is_faulted[index], is_ready, memory_order_relaxed);
+    return is_ready;
 }
 
 static void set_bits(uint64_t *mask, uint64_t first, uint64_t end)
@@ -292,9 +299,13 @@ offp_status offp_cache_write(offp_cache *cache, int64_t at, const char *data, in
         header->is_busy = true;
     int64_t within = at % header->block_bytes;
     offp_cache_slot *slot = acquire(cache, at / header->block_bytes, TO_WRITE);
+    if (slot && !make_ready(cache, slot) && !slot->dirty && !slot->stamp) {
+        give(&slot->lock);
+        slot = NULL;
+    }
     if (!slot)
         return offp_io_write(cache->real, header->path, data, bytes, at);
-    memcpy(faulted_data_of(cache, slot) + within, data, (size_t)bytes);
+    memcpy(data_of(cache, slot) + within, data, (size_t)bytes);
     atomic_signal_fence(
         memory_order_release); /* a kill must not find the marks ahead of the data */
     set_state(header, slot, with_range(cache, slot, (uint64_t)within, (uint64_t)(within + bytes)),
@@ -349,9 +360,9 @@ static offp_status read_slot(offp_cache *cache, offp_cache_slot *slot, uint64_t 
 {
     offp_cache_header *header = cache->header;
     int64_t base = slot->block * header->block_bytes, first = within;
-    if (stamp && slot->stamp != stamp && !slot->dirty) {
+    if (stamp && slot->stamp != stamp && !slot->dirty && make_ready(cache, slot)) {
         set_state(header, slot, 0, 0);
-        OFFP_TRY(offp_io_read_padded(cache->real, header->path, faulted_data_of(cache, slot),
+        OFFP_TRY(offp_io_read_padded(cache->real, header->path, data_of(cache, slot),
                                      header->block_bytes, base));
         set_state(header, slot, 0, stamp);
     }

@@ -45,7 +45,8 @@ typedef struct {
     _Atomic int64_t end;         /* of the writes */
     _Atomic int32_t dirty, idle; /* slots; an idle one is neither dirty nor loaded */
     _Atomic int32_t is_busy;     /* has been written since the keeper last looked */
-    char unused[52];
+    uint64_t birth;              /* another each time that the file is formatted */
+    char unused[40];
     offp_shared_lock lock; /* of the buckets, and so of which slot has which block */
     char path[4096];
     char more_unused[64];
@@ -60,7 +61,7 @@ typedef struct {
     int descriptor, real;
     offp_cache_header *header;
     int64_t mapped_bytes;
-    int32_t mapped_slots;
+    uint64_t mapped_birth;
     _Atomic char *is_faulted; /* by slot */
     _Atomic int32_t last;     /* the slot that was used last */
 } offp_cache;
@@ -71,7 +72,7 @@ offp_status offp_cache_format(offp_cache *cache, int64_t block_bytes, int64_t by
 /* Maps what is there. OFFP_ERR_CORRUPT if it is no cache, and OFFP_ERR_UNSUPPORTED if a newer one.
  */
 offp_status offp_cache_map(offp_cache *cache);
-bool offp_cache_is_mapped_whole(const offp_cache *cache);
+bool offp_cache_is_as_mapped(const offp_cache *cache);
 void offp_cache_unmap(offp_cache *cache);
 
 /* While nobody else uses it: renews its locks and counts, and forgets what was loaded unless that

@@ -360,7 +360,7 @@ offp_status offp_cache_join(const offp_cache_request *request, offp_cache **join
     OFFP_TRY(name_of(request, name));
     offp_cache *cache = recall(request, name);
     /* Its owner may have formatted it anew. */
-    if (cache && !offp_cache_is_mapped_whole(cache))
+    if (cache && !offp_cache_is_as_mapped(cache))
         offp_cache_unmap(cache);
     offp_status status = cache ? OFFP_OK : open_cache(name, 0, &cache);
     if (status == OFFP_OK && !cache->header)
