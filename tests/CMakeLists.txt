@@ -120,7 +120,7 @@ offpath_lint_offloaded(offloaded ${offloaded} ../bench/offload.c)
 list(APPEND test_environment PYTHONDONTWRITEBYTECODE=1 TEST_BUILD=${PROJECT_BINARY_DIR}
      TEST_LAUNCHER=${MPIEXEC_EXECUTABLE} TEST_SANITIZE=${OFFPATH_SANITIZE})
 add_subdirectory(planted)
-foreach(name cc ckpt_command crashes devices heat history io killed offload project report run sides stage windows ${fabric_scripts})
+foreach(name cc ckpt_command crashes devices heat heat_budget history io killed offload project report run sides stage windows ${fabric_scripts})
   offpath_test(${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py -v)
 endforeach()
 
@@ -133,9 +133,10 @@ endif()
 # Two tests run at a time, but not beside one that is held to a real clock.
 set_tests_properties(devices meter-1 run PROPERTIES RUN_SERIAL ON)
 # These take long and depend little on the MPI or the sanitizers.
-set_tests_properties(huge-2 scale-32 cc crashes example-life ${fabric_scripts} PROPERTIES LABELS long)
+set_tests_properties(huge-2 scale-32 cc crashes example-life heat_budget misuse-2-multiple
+                     ${fabric_scripts} PROPERTIES LABELS long)
 # These depend little on the MPI, so the second one leaves them out.
 get_property(indifferent DIRECTORY PROPERTY TESTS)
 list(FILTER indifferent INCLUDE REGEX
-     "^(ckpt_command|history|offload|stage|fabric-2-fabric|(misuse|transfer)-2-(opencl|cuda))$")
+     "^(ckpt_command|history|offload|stage|fabric-2-fabric|misuse-2-fabric|transfer-2-multiple)$")
 set_property(TEST ${indifferent} APPEND PROPERTY LABELS once)

@@ -48,7 +48,7 @@ static bool read_alone(MPI_File file, int rank, long number)
 int main(int argc, char **argv)
 {
     int rank, size;
-    MPI_File file;
+    MPI_File file = MPI_FILE_NULL;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);

@@ -60,6 +60,19 @@ class TwoHosts(Case):
         suite = ["TEST_TRANSPORT=shm,fabric", "TEST_CASES=7", "TEST_FILTER=random*"]
         self.output_of(*self.cluster.command("auto", *suite, BUILD / "bin" / "test-collectives"))
 
+    @ends_normally
+    def test_mpi_files_are_served_from_host_to_host(self):
+        here = Path.cwd()
+        for mode in ("fs", "cache"):
+            settings = [f"OFFPATH_TIER={here}/tier%n", "OFFPATH_IO_BLOCK=64K", "OFFPATH_REPORT=off"]
+            job = [OFFPATH, "run", "--io", mode, "--", BUILD / "bin" / "io-job", here / mode]
+            steps = ["create", "write=1", "read=1", "close", "open", "read=1", "close"]
+            result = run(*self.cluster.command("auto", *settings, *job, *steps))
+            self.assertEqual(result.returncode, 0, result.stderr)
+            self.assertNotIn("passes through", result.stderr)
+        self.assertEqual(len(list(here.glob("tier[01]/*/io/*.part"))), 2)
+        self.assertEqual(Path("cache").stat().st_size, 2400000)
+
     def lose_second_host(self, transport, dies):
         command = self.cluster.command(transport, "OFFPATH_TIMEOUT=3", RING)
         job = self.cluster.start(*command, stderr=subprocess.DEVNULL)

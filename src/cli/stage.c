@@ -59,7 +59,7 @@ static offp_status parse(int argc, char **argv, request *asked)
 
 static offp_status run_holding(const offp_stage_entry *entry, char **command, int *exit_status)
 {
-    for (char **word = command; *word; word++)
+    for (char **word = command + 1; *word; word++)
         *word = strcmp(*word, "{}") == 0 ? (char *)entry->path : *word;
     pid_t child;
     int outcome = 0, cause = posix_spawnp(&child, *command, NULL, NULL, command, environ);

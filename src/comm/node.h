@@ -28,7 +28,7 @@ void offp_node_close(offp_node_peers *node);
 offp_status offp_node_number_all(const offp_comm *comm, int node_size, int node_of[], int *nodes);
 
 /* The same for this rank alone. */
-offp_status offp_node_number_own(const offp_comm *comm, int node_size, int *node);
+offp_status offp_node_number_own(const offp_comm *comm, int node_size, int *number);
 
 /* NULL if the two ranks share no memory. */
 const offp_node_peer *offp_node_find(const offp_node_peers *node, int rank);

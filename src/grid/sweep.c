@@ -238,7 +238,7 @@ offp_status offp_sweep_create(offp_field *const fields[2], const offp_sweep_desc
         status = trip.steps > 0 ? offp_trickle_create(fields[i], width, &sweep->trickles[i])
                                 : offp_halo_gather_part(fields[i], width, &sweep->gathers[i]);
     }
-    if (status == OFFP_OK)
+    if (status == OFFP_OK && created)
         *created = sweep;
     else if (sweep)
         destroy(sweep);

@@ -12,9 +12,9 @@ offp_status offp_trickle_create(offp_field *field, const int64_t width[OFFP_AXES
                                 offp_trickle **created);
 
 /* Collective, blocks. The field's queue is idle. */
-offp_status offp_trickle_run(offp_trickle *trickle);
+offp_status offp_trickle_run(offp_trickle *self);
 
 /* Takes NULL. */
-offp_status offp_trickle_free(offp_trickle *trickle);
+offp_status offp_trickle_free(offp_trickle *self);
 
 #endif

@@ -88,19 +88,19 @@ static void forget(offp_mpi_file *file)
     pthread_mutex_unlock(&file->lock);
 }
 
-static void say_why_not(const offp_mpi_file *file, const char *reason)
+static void say_why_not(int rank, const char *name, const char *reason)
 {
     static atomic_int said;
     enum { MOST = 5 };
-    if (file->comm.rank == 0 && said++ < MOST)
-        offp_warn("%s passes through to the stock MPI-IO: %s", file->path, reason);
+    if (rank == 0 && said++ < MOST)
+        offp_warn("%s passes through to the stock MPI-IO: %s", name, reason);
 }
 
 int offp_files_hand_over(offp_mpi_file *file, const char *reason)
 {
     MPI_File handle = file->handle;
     bool is_atomic = file->is_atomic;
-    say_why_not(file, reason);
+    say_why_not(file->comm.rank, file->path, reason);
     forget(file);
     int result = raise_on(handle, offp_file_close(file, false));
     return result == MPI_SUCCESS && is_atomic ? next.File_set_atomicity(handle, true) : result;
@@ -181,44 +181,46 @@ static offp_status admit(offp_mpi_file *file, MPI_File *handle)
     return OFFP_OK;
 }
 
-static int open_in_tier(offp_mpi_file *file, offp_status status, MPI_Comm comm, const char *name,
-                        MPI_Info info, MPI_File *handle)
+static int open_in_tier(offp_mpi_file *file, MPI_Comm comm, const char *name, MPI_Info info,
+                        MPI_File *handle)
 {
     bool is_elsewhere = false;
-    if (status == OFFP_OK)
-        status = check_amode(file->amode);
+    offp_status status = check_amode(file->amode);
     if (status == OFFP_OK)
         status = offp_file_attach_parts(file, &is_elsewhere);
     if (status == OFFP_OK && !is_elsewhere)
         status = offp_file_agree(file, "MPI_File_open", 0, open_stand_in(file, info));
     if (status == OFFP_OK && !is_elsewhere && (status = admit(file, handle)) == OFFP_OK)
         return MPI_SUCCESS;
-    int amode = file ? file->amode : 0, class = raise_without_file(status);
-    if (file && file->handle != MPI_FILE_NULL)
+    int amode = file->amode, class = raise_without_file(status);
+    if (file->handle != MPI_FILE_NULL)
         next.File_close(&file->handle);
     offp_file_destroy(file);
     *handle = MPI_FILE_NULL;
     return is_elsewhere ? next.File_open(comm, name, amode, info, handle) : class;
 }
 
+static offp_status attach_cache(offp_mpi_file *file, MPI_File *handle)
+{
+    if (file->amode & MPI_MODE_SEQUENTIAL)
+        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "it is sequential");
+    file->handle = *handle;
+    OFFP_TRY(offp_file_attach_cache(file));
+    return admit(file, handle);
+}
+
 /* Whatever stands in the cache's way, the file itself still opens. */
-static int open_cached(offp_mpi_file *file, offp_status status, MPI_Comm comm, const char *name,
-                       int amode, MPI_Info info, MPI_File *handle)
+static int open_cached(offp_mpi_file *file, MPI_Comm comm, const char *name, MPI_Info info,
+                       MPI_File *handle)
 {
     offp_error obstacle = {0};
-    offp_error_keep(&obstacle, status == OFFP_OK ? offp_file_recover(file) : status);
-    int result = next.File_open(comm, name, amode, info, handle);
-    if (result == MPI_SUCCESS && (status = offp_error_raise(&obstacle)) == OFFP_OK) {
-        file->handle = *handle;
-        status = amode & MPI_MODE_SEQUENTIAL ? OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "it is sequential")
-                                             : offp_file_attach_cache(file);
-        if (status == OFFP_OK && (status = admit(file, handle)) == OFFP_OK)
-            return MPI_SUCCESS;
-    }
-    if (result == MPI_SUCCESS && file)
-        say_why_not(file, offp_last_cause());
-    else if (result == MPI_SUCCESS)
-        offp_warn("%s passes through to the stock MPI-IO: %s", name, offp_last_cause());
+    offp_error_keep(&obstacle, offp_file_recover(file));
+    int result = next.File_open(comm, name, file->amode, info, handle);
+    if (result == MPI_SUCCESS && offp_error_raise(&obstacle) == OFFP_OK &&
+        attach_cache(file, handle) == OFFP_OK)
+        return MPI_SUCCESS;
+    if (result == MPI_SUCCESS)
+        say_why_not(file->comm.rank, name, offp_last_cause());
     offp_file_destroy(file);
     return result;
 }
@@ -241,11 +243,17 @@ static int file_open(MPI_Comm comm, const char *name, int amode, MPI_Info info, 
         return *handle = MPI_FILE_NULL, raise_without_file(status);
     if (mode == OFFP_IO_OFF)
         return next.File_open(comm, name, amode, info, handle);
-    status = offp_file_begin(comm, name, amode, &hinted, &file);
-    if (file)
+    if ((status = offp_file_begin(comm, name, amode, &hinted, &file)) == OFFP_OK) {
         file->searches_machine = offp_hint_get(info, OFFP_SEARCH_KEY, value);
-    return mode == OFFP_IO_CACHE ? open_cached(file, status, comm, name, amode, info, handle)
-                                 : open_in_tier(file, status, comm, name, info, handle);
+        return (mode == OFFP_IO_CACHE ? open_cached : open_in_tier)(file, comm, name, info, handle);
+    }
+    *handle = MPI_FILE_NULL;
+    if (mode == OFFP_IO_FS || status == OFFP_ERR_MISMATCH)
+        return raise_without_file(status);
+    int rank;
+    next.Comm_rank(comm, &rank);
+    say_why_not(rank, name, offp_last_cause());
+    return next.File_open(comm, name, amode, info, handle);
 }
 
 static int file_close(MPI_File *handle)

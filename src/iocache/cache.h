@@ -62,8 +62,8 @@ typedef struct {
     offp_cache_header *header;
     int64_t mapped_bytes;
     uint64_t mapped_birth;
-    _Atomic char *is_faulted; /* by slot */
-    _Atomic int32_t last;     /* the slot that was used last */
+    atomic_bool *is_faulted; /* by slot */
+    _Atomic int32_t last;    /* the slot that was used last */
 } offp_cache;
 
 /* Makes the file at `descriptor` an empty cache of at most `bytes`, and maps it. */

@@ -46,10 +46,10 @@ typedef struct offp_keeper offp_keeper;
 offp_status offp_keeper_start(offp_cache *cache, offp_keeper **started);
 
 /* It drains the rest, concludes the cache, and ends. */
-void offp_keeper_dismiss(offp_keeper *keeper);
-bool offp_keeper_has_ended(const offp_keeper *keeper);
+void offp_keeper_dismiss(offp_keeper *self);
+bool offp_keeper_has_ended(const offp_keeper *self);
 
 /* Dismisses it, waits, and returns how the last drain went. Takes NULL. */
-offp_status offp_keeper_join(offp_keeper *keeper);
+offp_status offp_keeper_join(offp_keeper *self);
 
 #endif

@@ -12,7 +12,8 @@
 static offp_status check_memory(offp_holding *self, int64_t bytes)
 {
     enum { STRIDE = 16 << 20, MARGIN = 256 << 20 };
-    if (!self->medium.takes_memory || (self->unchecked_bytes += bytes) < STRIDE)
+    if (!self->medium.takes_memory ||
+        atomic_fetch_add(&self->unchecked_bytes, bytes) + bytes < STRIDE)
         return OFFP_OK;
     if (offp_machine_spare_memory() < MARGIN)
         return OFFP_FAIL(OFFP_ERR_NOSPACE, "the tier is in memory, and the node has none left");

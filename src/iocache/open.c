@@ -91,8 +91,11 @@ offp_status offp_file_begin(MPI_Comm comm, const char *name, int amode,
                          {"OFFPATH_NODE_SIZE", settings->node_size, OFFP_NUMBER}};
     if ((status = offp_agree_on(&draft.comm, OPEN, status, OFFP_COUNT_OF(facts), facts)) ==
         OFFP_OK) {
-        *(*begun = file) = draft;
-        status = offp_file_agree(file, OPEN, 0, find_nodes(file, node_of));
+        *file = draft;
+        if ((status = offp_file_agree(file, OPEN, 0, find_nodes(file, node_of))) == OFFP_OK)
+            *begun = file;
+        else
+            offp_file_destroy(file);
     } else {
         offp_file_leave_comm(&draft);
         offp_hinted_settings_free(&draft.hinted);

@@ -39,7 +39,7 @@ offp_status offp_proxy_start(offp_holding *holding, int64_t block_bytes, bool ar
                              const char *interface, offp_proxy_card *card, offp_proxy **started);
 
 /* Takes NULL. */
-void offp_proxy_stop(offp_proxy *proxy);
+void offp_proxy_stop(offp_proxy *self);
 
 /* A rank's line to one proxy, made when it is first used. After a failure it is made anew. */
 typedef struct {

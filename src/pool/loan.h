@@ -7,6 +7,6 @@
 
 /* Takes over the layout, also when it fails. *holder, if there is one, counts the loan. */
 offp_status offp_loan_make(const offp_extent *extent, offp_layout *original, atomic_int *holder,
-                           void **loan);
+                           void **made);
 
 #endif

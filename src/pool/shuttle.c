@@ -202,9 +202,8 @@ static void destroy(offp_shuttle *self)
 /* The page cache is DRAM already, and copying out of it would cost a third of a sweep's time. But
  * it maps up to a huge page for any byte, so smaller granules are copied all the same. So is what
  * it cannot hold, since it would write out and evict the pages that are in use, again and again. */
-static offp_status cast_shadow(offp_shuttle *self)
+static offp_status cast_shadow(offp_shuttle *self, const offp_pool *pool)
 {
-    const offp_pool *pool = self->cargoes->extent->pool;
     bool is_huge = self->granule == OFFP_HUGE_PAGE;
     bool fits = pool->medium.takes_memory || offp_pool_fits_page_cache(pool);
     self->in_place = is_huge && fits && pool->medium.access != OFFP_BY_FLUSHING;
@@ -235,7 +234,7 @@ offp_status offp_shuttle_open(int count, const offp_cargo cargoes[], int64_t gra
         /* What the program has touched by itself would count on top of the budget. */
         madvise(extent->address, (size_t)extent->bytes, MADV_DONTNEED);
     }
-    offp_status status = cast_shadow(self);
+    offp_status status = cast_shadow(self, cargoes->extent->pool);
     /* Mapping what the page cache has is all computing, and a thread would only take a core from
      * those that wait for each other. */
     if (status == OFFP_OK && !self->in_place)

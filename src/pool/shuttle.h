@@ -25,22 +25,22 @@ offp_status offp_shuttle_open(int count, const offp_cargo cargoes[], int64_t gra
                               offp_shuttle **opened);
 
 /* Writes back what is left, and returns the first failure since opening. Takes NULL. */
-offp_status offp_shuttle_close(offp_shuttle *shuttle);
+offp_status offp_shuttle_close(offp_shuttle *self);
 
-int64_t offp_shuttle_granule(const offp_shuttle *shuttle);
+int64_t offp_shuttle_granule(const offp_shuttle *self);
 
 /* Where an address of a cargo lies in the shadow. */
-char *offp_shuttle_shadow(const offp_shuttle *shuttle, int cargo, const void *address);
+char *offp_shuttle_shadow(const offp_shuttle *self, int cargo, const void *address);
 
 /* Adds a range of shadow addresses to a part. */
-void offp_shuttle_mark(const offp_shuttle *shuttle, offp_spans *part, const char *first,
+void offp_shuttle_mark(const offp_shuttle *self, offp_spans *part, const char *first,
                        int64_t bytes);
 
 /* Returns when `now` is in DRAM. `next` follows meanwhile, if there is room for both. */
-offp_status offp_shuttle_turn(offp_shuttle *shuttle, const offp_spans *now, const offp_spans *next);
+offp_status offp_shuttle_turn(offp_shuttle *self, const offp_spans *now, const offp_spans *next);
 
 /* Any thread that has run out of work can take over what the shuttle's has not begun. */
-void offp_shuttle_help(offp_shuttle *shuttle);
+void offp_shuttle_help(offp_shuttle *self);
 
 /* The granule for a visit with that much room, and the most that one of its parts should take. */
 int64_t offp_visit_granule(int64_t room);
