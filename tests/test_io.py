@@ -62,6 +62,14 @@ class Cache(IoCase):
         self.job("--io cache --io-close tier", "open", "write=2", "close", "die")
         self.succeeds("--io cache", "open", "read=2", "close")
 
+    def test_a_remainder_never_lands_in_a_new_file_of_that_name(self):
+        self.job("--io cache", "create", "write=1", "die")
+        Path("a file").unlink()
+        self.succeeds("--io off", "create", "write=2", "close")
+        self.assertEqual(self.job("--io cache", "open", "read=2", "close").returncode, 0)
+        self.io("drain")
+        self.assert_holds("a file", 2)
+
     def test_a_remainder_of_format_1_never_overwrites_a_newer_file(self):
         fixture = (SOURCE / "tests" / "fixtures" / "io-1" / "dirty.cache").read_bytes()
         real = Path("a file")

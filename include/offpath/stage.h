@@ -17,7 +17,8 @@ typedef struct {
     char type[8]; /* as NumPy has it, such as "f8", "i4" or "u1"; "" for a file that is no array */
     int ndims;    /* 0 to 4 */
     int64_t shape[4];
-    /* The entry as a file, which for an array is a .npy file: mapped, and for other programs. */
+    /* The entry as a file, which for an array is a .npy file: mapped, and by a path for other
+     * programs that holds until the release. */
     const void *file;
     size_t file_bytes;
     const char *path;
@@ -32,7 +33,8 @@ OFFP_API offp_status offp_stage_create(const char *name, const char *type, int n
  * read. Without this, nothing remains of it. */
 OFFP_API offp_status offp_stage_publish(offp_stage_entry *entry);
 
-/* Publishes a copy of a file, which may be a pipe. A .npy file in C order is an array. */
+/* Publishes a copy of a file, a pipe, or with "-" the standard input. A .npy file in C order is an
+ * array. */
 OFFP_API offp_status offp_stage_put(const char *name, const char *path);
 
 /* Maps an entry to be read, and first fetches it if it has spilled. Waits for it to be published

@@ -9,6 +9,7 @@
 #include "iocache/file.h"
 #include "tier/place.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -57,7 +58,7 @@ static offp_status visit_tier(void *context, const char *tier)
     const char *path = job->count > 0 ? job->path : NULL;
     OFFP_TRY(offp_file_directory(tier, directory));
     if (strcmp(job->verb, "drain") == 0)
-        return offp_caches_settle(directory, &(offp_recovery){path, job->remedy, tell, job});
+        return offp_caches_settle(directory, &(offp_recovery){path, job->remedy, tell, job, 0});
     return offp_parts_find(directory, path, &job->parts);
 }
 
@@ -144,6 +145,22 @@ static offp_status copy_out(MPI_File file, const char *name, const char *path)
     return status;
 }
 
+static MPI_Info info_for_tier(void)
+{
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "pmem_io_mode", "fs");
+    MPI_Info_set(info, OFFP_SEARCH_KEY, "true");
+    return info;
+}
+
+static void delete_from_tier(const char *name)
+{
+    MPI_Info info = info_for_tier();
+    MPI_File_delete(name, info);
+    MPI_Info_free(&info);
+}
+
 /* Rank 0 copies, and the others' proxies serve it. */
 static offp_status copy(const request *job, bool puts, int rank)
 {
@@ -155,26 +172,32 @@ static offp_status copy(const request *job, bool puts, int rank)
         status = offp_io_size(real, path, &size);
     MPI_Bcast(&status, 1, MPI_INT, 0, MPI_COMM_WORLD);
     OFFP_TRY(status);
-    MPI_Info info;
+    MPI_Info info = info_for_tier();
     MPI_File file;
-    MPI_Info_create(&info);
-    MPI_Info_set(info, "pmem_io_mode", "fs");
-    MPI_Info_set(info, OFFP_SEARCH_KEY, "true");
     int result =
         MPI_File_open(MPI_COMM_WORLD, name,
                       puts ? MPI_MODE_CREATE | MPI_MODE_WRONLY : MPI_MODE_RDONLY, info, &file);
     MPI_Info_free(&info);
     OFFP_TRY(check_mpi(result, name));
-    status = puts ? check_mpi(MPI_File_set_size(file, 0), name) : OFFP_OK;
+    char mode[MPI_MAX_INFO_VAL + 1] = "";
+    MPI_File_get_info(file, &info);
+    MPI_Info_get(info, "pmem_io_mode", MPI_MAX_INFO_VAL, mode, &(int){0});
+    MPI_Info_free(&info);
+    status = strcmp(mode, "fs") != 0 ? OFFP_FAIL(OFFP_ERR_ARG, "the tier has no file %s", name)
+             : puts                  ? check_mpi(MPI_File_set_size(file, 0), name)
+                                     : OFFP_OK;
     if (status == OFFP_OK && rank == 0)
         status = puts ? copy_bytes(file, name, real, path, size, true) : copy_out(file, name, path);
     result = MPI_File_close(&file);
+    if (status != OFFP_OK && puts && rank == 0)
+        delete_from_tier(name);
     return status == OFFP_OK ? check_mpi(result, name) : status;
 }
 
 static int copy_as_job(const request *job)
 {
     int rank;
+    signal(SIGXFSZ, SIG_IGN);
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     offp_status status = copy(job, strcmp(job->verb, "put") == 0, rank);

@@ -18,7 +18,7 @@
 static const char usage[] =
     "Usage: offpath stage put NAME FILE             publish a copy; - is standard input\n"
     "       offpath stage get NAME [FILE]           copy it to FILE, or to standard output\n"
-    "       offpath stage get NAME -- COMMAND...    hold it while COMMAND runs, with {} for its "
+    "       offpath stage get NAME -- COMMAND...    hold it while COMMAND runs; a word {} is its "
     "path\n"
     "       offpath stage list\n"
     "       offpath stage remove NAME...\n"
@@ -110,8 +110,7 @@ int main(int argc, char **argv)
     if (strcmp(verb, "get") == 0 && (count == 2 || (count == 3 && !asked.command))) {
         status = get(&asked, &exit_status);
     } else if (strcmp(verb, "put") == 0 && count == 3 && !asked.command) {
-        status = offp_stage_put(asked.words[1],
-                                strcmp(asked.words[2], "-") == 0 ? "/dev/stdin" : asked.words[2]);
+        status = offp_stage_put(asked.words[1], asked.words[2]);
     } else if (strcmp(verb, "list") == 0 && count == 1 && !asked.command) {
         status = offp_stage_list(print_row, NULL);
     } else if (strcmp(verb, "remove") == 0 && count > 1 && !asked.command) {

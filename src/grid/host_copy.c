@@ -20,6 +20,7 @@ static offp_status transfer(const offp_host_copy *copy, const offp_field *field,
 offp_status offp_host_copy_open(const offp_field *field, bool fetches, offp_host_copy *copy)
 {
     *copy = (offp_host_copy){.field = *field};
+    copy->field.accelerator = NULL;
     if (!field->accelerator || offp_box_is_empty(&field->box))
         return OFFP_OK;
     offp_block *block = &copy->field.block;

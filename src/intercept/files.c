@@ -135,11 +135,10 @@ static offp_status choose(const char *name, MPI_Info info, offp_hinted_settings 
     if (mode == OFFP_IO_OFF || !*name)
         return OFFP_OK;
     offp_status status = offp_hinted_settings_load(info, false, hinted);
-    hinted->settings.io.mode = status == OFFP_OK ? mode : OFFP_IO_OFF;
-    if (status != OFFP_OK) {
-        offp_hinted_settings_free(hinted);
-        offp_file_error_class = MPI_ERR_INFO_VALUE;
-    }
+    if (status != OFFP_OK)
+        hinted->settings = *offp_process_settings();
+    hinted->settings.io.mode = mode;
+    offp_file_error_class = status == OFFP_OK ? 0 : MPI_ERR_INFO_VALUE;
     return status;
 }
 
@@ -239,16 +238,17 @@ static int file_open(MPI_Comm comm, const char *name, int amode, MPI_Info info, 
     offp_files_await(name);
     offp_status status = choose(name, info, &hinted);
     offp_io_mode mode = hinted.settings.io.mode;
-    if (status != OFFP_OK)
+    if (status != OFFP_OK && mode == OFFP_IO_OFF)
         return *handle = MPI_FILE_NULL, raise_without_file(status);
     if (mode == OFFP_IO_OFF)
         return next.File_open(comm, name, amode, info, handle);
-    if ((status = offp_file_begin(comm, name, amode, &hinted, &file)) == OFFP_OK) {
+    if ((status = offp_file_begin(comm, name, amode, &hinted, status, &file)) == OFFP_OK) {
         file->searches_machine = offp_hint_get(info, OFFP_SEARCH_KEY, value);
         return (mode == OFFP_IO_CACHE ? open_cached : open_in_tier)(file, comm, name, info, handle);
     }
     *handle = MPI_FILE_NULL;
-    if (mode == OFFP_IO_FS || status == OFFP_ERR_MISMATCH)
+    offp_file_error_class = MPI_ERR_INFO_VALUE;
+    if (mode == OFFP_IO_FS || status == OFFP_ERR_MISMATCH || status == OFFP_ERR_ARG)
         return raise_without_file(status);
     int rank;
     next.Comm_rank(comm, &rank);
@@ -272,10 +272,10 @@ static offp_status delete_from_tier(const char *name, const offp_settings *setti
 {
     char path[PATH_MAX], tier[PATH_MAX], directory[PATH_MAX];
     OFFP_TRY(offp_store_find(name, path));
-    OFFP_TRY(offp_tier_find(settings->tier, offp_file_tier_number(settings, 0), tier));
+    OFFP_TRY(offp_tier_find(settings->tier, offp_file_tier_number(settings), tier));
     OFFP_TRY(offp_file_directory(tier, directory));
     if (settings->io.mode == OFFP_IO_CACHE) {
-        offp_caches_settle(directory, &(offp_recovery){path, OFFP_DISCARD, NULL, NULL});
+        offp_caches_settle(directory, &(offp_recovery){path, .remedy = OFFP_DISCARD});
         return OFFP_OK;
     }
     offp_file_parts parts = {0};
@@ -295,7 +295,7 @@ static int file_delete(const char *name, MPI_Info info)
         offp_files_await(name);
     offp_status status = choose(name, info, &hinted);
     if (hinted.settings.io.mode != OFFP_IO_OFF) {
-        status = delete_from_tier(name, &hinted.settings, &is_done);
+        status = status == OFFP_OK ? delete_from_tier(name, &hinted.settings, &is_done) : status;
         offp_hinted_settings_free(&hinted);
     }
     return status != OFFP_OK || is_done ? raise_without_file(status) : next.File_delete(name, info);

@@ -47,7 +47,7 @@ offp_status offp_file_drain_all(offp_mpi_file *file)
 {
     for (int node = 0; node < file->nodes; node++) {
         offp_status status = offp_file_ask(file, node, OFFP_ASK_FLUSH, &(int64_t){false});
-        OFFP_TRY(status == OFFP_ERR_TIMEOUT ? OFFP_OK : status);
+        OFFP_TRY(status == OFFP_ERR_STATE ? OFFP_OK : status);
     }
     return OFFP_OK;
 }

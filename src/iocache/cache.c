@@ -1,10 +1,12 @@
 #include "iocache/cache.h"
 
 #include "base/clock.h"
+#include "base/directory.h"
 #include "base/draft.h"
 #include "base/error.h"
 #include "base/io.h"
 #include "base/numbers.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -201,11 +203,40 @@ static offp_cache_slot *find_clean(offp_cache_header *header, bool may_be_loaded
     return NULL;
 }
 
+typedef struct {
+    char directory[PATH_MAX];
+    int64_t bytes;
+} tally;
+
+static offp_status add_bytes(void *context, const char *leaf)
+{
+    tally *sum = context;
+    char name[PATH_MAX];
+    struct stat file;
+    if (!strstr(leaf, ".part") && offp_path_print(name, "%s%s", sum->directory, leaf) == OFFP_OK &&
+        stat(name, &file) == 0)
+        sum->bytes += file.st_size;
+    return OFFP_OK;
+}
+
+/* Other files' caches grow too, so the budget is looked at every few slots. */
+static bool is_within_budget(const offp_cache *cache)
+{
+    enum { STRIDE = 4 };
+    tally sum = {"", 0};
+    if (cache->header->used % STRIDE != STRIDE - 1)
+        return true;
+    memcpy(sum.directory, cache->name, (size_t)(offp_path_leaf(cache->name) - cache->name));
+    offp_directory_visit(sum.directory, add_bytes, &sum);
+    return sum.bytes < cache->header->budget;
+}
+
 static offp_cache_slot *grow(const offp_cache *cache)
 {
     offp_cache_header *header = cache->header;
     int64_t size = record_at(header, header->used + 1);
-    if (header->used == header->capacity || offp_draft_check_limit(cache->name, size) != OFFP_OK ||
+    if (header->used == header->capacity || !is_within_budget(cache) ||
+        offp_draft_check_limit(cache->name, size) != OFFP_OK ||
         ftruncate(cache->descriptor, size) != 0)
         return NULL;
     offp_cache_slot *slot = &header->slots[header->used];
@@ -292,6 +323,8 @@ static uint64_t with_range(const offp_cache *cache, const offp_cache_slot *slot,
     return OFFP_DIRTY_BY_MASK;
 }
 
+static offp_status drain_slot(const offp_cache *cache, offp_cache_slot *slot);
+
 offp_status offp_cache_write(offp_cache *cache, int64_t at, const char *data, int64_t bytes)
 {
     offp_cache_header *header = cache->header;
@@ -310,11 +343,12 @@ offp_status offp_cache_write(offp_cache *cache, int64_t at, const char *data, in
         memory_order_release); /* a kill must not find the marks ahead of the data */
     set_state(header, slot, with_range(cache, slot, (uint64_t)within, (uint64_t)(within + bytes)),
               slot->stamp);
+    offp_status status = header->writes_through ? drain_slot(cache, slot) : OFFP_OK;
     give(&slot->lock);
     for (int64_t end = header->end; end < at + bytes;)
         if (atomic_compare_exchange_weak(&header->end, &end, at + bytes))
             break;
-    return OFFP_OK;
+    return status;
 }
 
 /* The first byte from `at` on whose bit is as wanted; `end` if there is none before. */

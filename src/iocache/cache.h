@@ -40,13 +40,16 @@ typedef struct {
     int32_t capacity; /* slots */
     _Atomic int32_t used;
     int32_t nodes, hand;
-    uint64_t inode;              /* the real file's */
-    _Atomic int64_t alive_at;    /* nanoseconds since 1970 */
-    _Atomic int64_t end;         /* of the writes */
-    _Atomic int32_t dirty, idle; /* slots; an idle one is neither dirty nor loaded */
-    _Atomic int32_t is_busy;     /* has been written since the keeper last looked */
-    uint64_t birth;              /* another each time that the file is formatted */
-    char unused[40];
+    uint64_t inode;                 /* the real file's; 0 once that is known to have changed */
+    _Atomic int64_t alive_at;       /* nanoseconds since 1970 */
+    _Atomic int64_t end;            /* of the writes */
+    _Atomic int32_t dirty, idle;    /* slots; an idle one is neither dirty nor loaded */
+    _Atomic int32_t is_busy;        /* has been written since the keeper last looked */
+    uint64_t birth;                 /* another each time that the file is formatted */
+    int64_t born_at;                /* the real file's; 0: not known */
+    int64_t budget;                 /* of all caches in its directory */
+    _Atomic int32_t writes_through; /* another handle uses the real file too */
+    char unused[20];
     offp_shared_lock lock; /* of the buckets, and so of which slot has which block */
     char path[4096];
     char more_unused[64];

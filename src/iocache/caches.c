@@ -131,16 +131,27 @@ void offp_cache_conclude(offp_cache *cache)
         flock(cache->descriptor, LOCK_UN);
 }
 
+/* A new file may well get a deleted one's inode. */
+static int64_t birth_of(int descriptor)
+{
+    struct statx file;
+    if (statx(descriptor, "", AT_EMPTY_PATH, STATX_BTIME, &file) != 0 ||
+        !(file.stx_mask & STATX_BTIME))
+        return 0;
+    return file.stx_btime.tv_sec * OFFP_NANOSECONDS + file.stx_btime.tv_nsec;
+}
+
 static offp_status finish(offp_cache *cache, bool anyhow)
 {
-    /* Other nodes go on draining for a while after this one has died. */
+    /* Other nodes go on draining for a moment after this one has died. */
     const offp_cache_header *header = cache->header;
-    int64_t grace = (header->nodes > 1 ? 10 : 1) * OFFP_NANOSECONDS;
-    struct stat real;
-    if ((cache->real = open(header->path, O_WRONLY | O_NONBLOCK | O_CLOEXEC)) < 0 ||
-        fstat(cache->real, &real) != 0)
+    int64_t grace = header->nodes > 1 ? 3 * OFFP_NANOSECONDS : OFFP_NANOSECONDS / 4;
+    struct stat real = {0};
+    cache->real = open(header->path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    if (cache->real < 0 ? anyhow || errno != ENOENT : fstat(cache->real, &real) != 0)
         return offp_io_failure("finish the drain of", header->path, errno);
-    if (!anyhow && (real.st_ino != header->inode ||
+    if (!anyhow && (cache->real < 0 || real.st_ino != header->inode ||
+                    (header->born_at && header->born_at != birth_of(cache->real)) ||
                     offp_nanoseconds_of(real.st_mtim) > header->alive_at + grace))
         return OFFP_FAIL(OFFP_ERR_MISMATCH,
                          "%s has changed since a killed job left some of it on the tier",
@@ -153,16 +164,33 @@ static offp_status finish(offp_cache *cache, bool anyhow)
     return status;
 }
 
+static int32_t read_word(const offp_cache *cache, size_t at, int32_t otherwise)
+{
+    int32_t word;
+    return pread(cache->descriptor, &word, sizeof word, (off_t)at) == sizeof word ? word
+                                                                                  : otherwise;
+}
+
+/* So that its older writes cannot land on those of a handle that passes through. */
+static void make_write_through(const offp_cache *cache)
+{
+    static const double PATIENCE = 60;
+    if (read_word(cache, offsetof(offp_cache_header, format), 0) != OFFP_CACHE_FORMAT)
+        return;
+    offp_io_write(cache->descriptor, cache->name, &(int32_t){true}, sizeof(int32_t),
+                  offsetof(offp_cache_header, writes_through));
+    for (double began = offp_now(); read_word(cache, offsetof(offp_cache_header, dirty), 0) > 0 &&
+                                    offp_now() - began < PATIENCE;)
+        offp_sleep(RETRY);
+}
+
 /* False if the file has gone, or is another by now. */
 static offp_status await_ownership(const offp_cache *cache, bool *is_owned)
 {
     for (double began = offp_now(); !(*is_owned = try_to_own(cache)); offp_sleep(RETRY)) {
-        int32_t is_open = true;
         if (!offp_io_is_at(cache->descriptor, cache->name))
             break;
-        if (pread(cache->descriptor, &is_open, sizeof is_open,
-                  offsetof(offp_cache_header, is_open)) == sizeof is_open &&
-            !is_open)
+        if (!read_word(cache, offsetof(offp_cache_header, is_open), true))
             began = offp_now();
         if (offp_now() - began > PATIENCE_WITH_OPEN)
             return OFFP_FAIL(OFFP_ERR_STATE, "another handle or job has its cache open");
@@ -175,14 +203,29 @@ typedef struct {
     const offp_recovery *how;
 } settling;
 
+/* Under a name that no open looks for. */
+static offp_status set_aside(offp_cache *cache)
+{
+    char name[PATH_MAX];
+    offp_warn("%s; that remainder is set aside, for offpath io drain --force or --discard",
+              offp_last_cause());
+    OFFP_TRY(offp_path_print(name, "%.*sold-" KEY ".cache",
+                             (int)(offp_path_leaf(cache->name) - cache->name), cache->name,
+                             offp_lock_new_job()));
+    return rename(cache->name, name) == 0 ? OFFP_OK : offp_io_failure("rename", cache->name, errno);
+}
+
 static offp_status settle(offp_cache *cache, const offp_recovery *how)
 {
     bool is_owned;
     offp_status status = await_ownership(cache, &is_owned);
+    if (status != OFFP_OK && !how->tell)
+        make_write_through(cache);
     if (status != OFFP_OK || !is_owned)
-        return how->path ? status : OFFP_OK;
+        return how->tell ? OFFP_OK : status;
     if ((status = offp_cache_map(cache)) != OFFP_OK) {
-        bool is_worthless = status == OFFP_ERR_CORRUPT || how->remedy == OFFP_DISCARD;
+        bool is_worthless =
+            status == OFFP_ERR_CORRUPT || (how->remedy == OFFP_DISCARD && !how->path);
         if (is_worthless)
             remove_file(cache->name, cache->descriptor);
         else if (how->tell)
@@ -202,6 +245,14 @@ static offp_status settle(offp_cache *cache, const offp_recovery *how)
         if (cache->real >= 0)
             close(cache->real);
     }
+    if (status == OFFP_ERR_MISMATCH)
+        header->inode = 0;
+    if (status == OFFP_ERR_MISMATCH && !how->tell)
+        return set_aside(cache);
+    if (status == OFFP_OK && is_dirty && how->nodes > 0 && how->nodes < header->nodes)
+        offp_warn("a job on %d nodes was killed while it wrote %s, which may lack the other nodes' "
+                  "blocks; run offpath io drain on each",
+                  header->nodes, header->path);
     if (is_dirty && how->tell)
         how->tell(how->context, header->path, status);
     if (status == OFFP_OK && (is_dirty || how->remedy == OFFP_DISCARD))
@@ -213,7 +264,7 @@ static offp_status settle_name(void *context, const char *leaf)
 {
     const settling *job = context;
     char name[PATH_MAX], key[32] = "";
-    if (job->how->path)
+    if (job->how->path && !job->how->tell)
         snprintf(key, sizeof key, KEY, offp_mix_text(0, job->how->path));
     bool is_leftover = !job->how->path && ends_with(leaf, ".spare");
     if (!is_leftover && (strncmp(leaf, key, strlen(key)) != 0 || !ends_with(leaf, ".cache")))
@@ -276,19 +327,21 @@ static offp_status count_name(void *context, const char *leaf)
     return OFFP_OK;
 }
 
-/* Evicts until a new cache can have half the capacity, as far as it can. Returns what it can have.
+/* Evicts until a new cache can have half the capacity, as far as it can. Returns the most that it
+ * may ever have.
  */
-static int64_t make_room(const offp_cache_request *request, const offp_medium *medium)
+static int64_t make_room(const offp_cache_request *request, const offp_medium *medium,
+                         int64_t *capacity)
 {
     for (;;) {
         census found = {request->directory, .oldest_at = INT64_MAX};
         offp_directory_visit(request->directory, count_name, &found);
         int64_t room = offp_min(offp_medium_room(medium, request->directory), INT64_MAX / 2);
-        int64_t capacity = request->capacity ? request->capacity : (room + found.bytes) / 2;
+        *capacity = request->capacity ? request->capacity : (room + found.bytes) / 2;
         offp_cache *oldest =
-            found.bytes > capacity / 2 && *found.oldest ? own_if_clean(found.oldest) : NULL;
+            found.bytes > *capacity / 2 && *found.oldest ? own_if_clean(found.oldest) : NULL;
         if (!oldest)
-            return offp_min(capacity - found.bytes, room - room / 4);
+            return offp_min(*capacity, room - room / 4);
         remove_file(oldest->name, oldest->descriptor);
         destroy(oldest);
     }
@@ -322,10 +375,13 @@ static offp_status own(const offp_cache_request *request, const char *name, offp
         return OFFP_OK;
     OFFP_TRY(status == OFFP_ERR_CORRUPT ? OFFP_OK : status);
     offp_medium medium;
+    int64_t budget;
     OFFP_TRY(offp_medium_probe(request->directory, &medium));
-    if ((status = offp_cache_format(self, request->block_bytes, make_room(request, &medium))) !=
-        OFFP_OK)
+    if ((status = offp_cache_format(self, request->block_bytes,
+                                    make_room(request, &medium, &budget))) != OFFP_OK)
         remove_file(name, self->descriptor);
+    else
+        self->header->budget = budget;
     return status;
 }
 
@@ -346,6 +402,8 @@ offp_status offp_cache_claim(const offp_cache_request *request, offp_cache **cla
     header->is_open = true;
     header->nodes = request->nodes;
     header->inode = real.st_ino;
+    header->born_at = birth_of(request->real);
+    header->writes_through = false;
     header->alive_at = offp_wall_nanoseconds();
     snprintf(header->path, sizeof header->path, "%s", request->path);
     offp_cache_renew(cache, offp_cache_stamp(cache->real = request->real, NULL));

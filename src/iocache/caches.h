@@ -33,11 +33,12 @@ typedef struct {
     /* Unless it is NULL, it hears of each file that had a remainder, and failures end nothing. */
     void (*tell)(void *context, const char *path, offp_status status);
     void *context;
+    int nodes; /* on which this is done at once; 0: not known */
 } offp_recovery;
 
-/* Waits for drains that are under way behind a close, and finishes those of killed jobs. Fails
- * with OFFP_ERR_MISMATCH if the real file has changed since, and with OFFP_ERR_STATE if a job has
- * the cache open. */
+/* Waits for drains that are under way behind a close, and finishes those of killed jobs. One whose
+ * real file has changed since is set aside. Fails with OFFP_ERR_STATE if another handle has the
+ * cache open, which from then on writes through. */
 offp_status offp_caches_settle(const char *directory, const offp_recovery *how);
 
 /* Drains a cache in the background, for its owner. */

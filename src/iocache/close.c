@@ -71,7 +71,7 @@ static offp_status await_drain(offp_mpi_file *file)
     OFFP_TRY(offp_file_drain_all(file));
     note_loss(release(file));
     offp_status status =
-        offp_caches_settle(file->directory, &(offp_recovery){file->path, OFFP_FINISH, NULL, NULL});
+        offp_caches_settle(file->directory, &(offp_recovery){file->path, .remedy = OFFP_FINISH});
     return status == OFFP_ERR_STATE ? OFFP_OK : status;
 }
 

@@ -59,7 +59,8 @@ offp_status offp_file_agree(offp_mpi_file *file, const char *call, int64_t value
 
 /* open.c; all collective. The first takes over the settings, and has no handle yet. */
 offp_status offp_file_begin(MPI_Comm comm, const char *name, int amode,
-                            offp_hinted_settings *hinted, offp_mpi_file **begun);
+                            offp_hinted_settings *hinted, offp_status status,
+                            offp_mpi_file **begun);
 offp_status offp_file_recover(offp_mpi_file *file);
 offp_status offp_file_attach_cache(offp_mpi_file *file);
 
@@ -76,8 +77,8 @@ void offp_file_leave_comm(offp_mpi_file *file);
 /* The info key with which the command sets searches_machine. */
 #define OFFP_SEARCH_KEY "pmem_io_search_machine"
 
-/* Local. The number in the tier's path, for the node with that number among the file's. */
-int offp_file_tier_number(const offp_settings *settings, int node);
+/* Local. The number in the tier's path. */
+int offp_file_tier_number(const offp_settings *settings);
 
 /* Where a node keeps its files and caches. */
 static inline offp_status offp_file_directory(const char *tier, char directory[PATH_MAX])

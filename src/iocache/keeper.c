@@ -29,7 +29,8 @@ static void keep(void *keeper)
             offp_bell_nap(&self->bell, ticket, TICK);
         offp_bell_leave(&self->bell);
         header->alive_at = offp_wall_nanoseconds();
-        bool is_due = offp_now() - clean_at > LONGEST_DELAY || 2 * header->dirty > header->capacity;
+        bool is_due = offp_now() - clean_at > LONGEST_DELAY || header->writes_through ||
+                      2 * header->dirty > header->capacity;
         if (header->dirty > 0 && (!atomic_exchange(&header->is_busy, false) || is_due))
             offp_cache_drain(self->cache, !is_due);
         if (header->dirty == 0 || is_due)

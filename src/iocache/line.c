@@ -55,8 +55,10 @@ static offp_status lost(offp_line *line)
 {
     int cause = errno;
     offp_line_close(line);
-    return OFFP_FAIL(OFFP_ERR_TIMEOUT, "the proxy of node %d (%s) does not answer: %s", line->node,
-                     line->card.host, strerror(cause));
+    bool is_gone = cause == ECONNREFUSED || cause == ECONNRESET || cause == EPIPE;
+    return OFFP_FAIL(is_gone ? OFFP_ERR_STATE : OFFP_ERR_TIMEOUT,
+                     "the proxy of node %d (%s) does not answer: %s", line->node, line->card.host,
+                     strerror(cause));
 }
 
 static bool try_address(offp_line *line, uint32_t address, double seconds)
@@ -79,10 +81,16 @@ static bool try_address(offp_line *line, uint32_t address, double seconds)
 
 static offp_status dial(offp_line *line)
 {
-    for (size_t round = 0; round < OFFP_COUNT_OF(PATIENCES); round++)
-        for (int i = 0; i < OFFP_PROXY_ADDRESSES && line->card.addresses[i]; i++)
-            if (try_address(line, line->card.addresses[i], PATIENCES[round]))
-                return OFFP_OK;
+    for (size_t round = 0; round < OFFP_COUNT_OF(PATIENCES); round++) {
+        for (int i = 0; i < OFFP_PROXY_ADDRESSES && line->card.addresses[i]; i++) {
+            if (!try_address(line, line->card.addresses[i], PATIENCES[round]))
+                continue;
+            /* From now on there is no other, so a refusal means that the proxy has gone. */
+            line->card.addresses[0] = line->card.addresses[i];
+            line->card.addresses[1] = 0;
+            return OFFP_OK;
+        }
+    }
     return lost(line);
 }
 

@@ -19,12 +19,13 @@
 
 static const char OPEN[] = "MPI_File_open";
 
-int offp_file_tier_number(const offp_settings *settings, int node)
+int offp_file_tier_number(const offp_settings *settings)
 {
-    /* Imitated nodes must keep their tiers in every communicator. Real ones differ anyway. */
+    /* A node must keep its tier in every communicator and job. Real ones differ without a number.
+     */
     int rank;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    return settings->node_size > 0 ? rank / settings->node_size : node;
+    return settings->node_size > 0 ? rank / settings->node_size : 0;
 }
 
 /* Collective, behind an agreement. */
@@ -39,7 +40,7 @@ static offp_status find_nodes(offp_mpi_file *file, int node_of[])
         MPI_Comm machine = comm->node.machine;
         MPI_Comm_size(machine, &file->ranks_here);
         offp_status status =
-            OFFP_MPI(MPI_Comm_split, machine, offp_file_tier_number(&comm->settings, 0), comm->rank,
+            OFFP_MPI(MPI_Comm_split, machine, offp_file_tier_number(&comm->settings), comm->rank,
                      &comm->node.machine);
         MPI_Comm_free(&machine);
         OFFP_TRY(status);
@@ -54,8 +55,7 @@ static offp_status find_nodes(offp_mpi_file *file, int node_of[])
     for (int node = 0; node < file->nodes; node++)
         file->routes[node].line =
             (offp_line){.node = node, .socket = -1, .limits = &comm->settings};
-    OFFP_TRY(offp_tier_find(comm->settings.tier, offp_file_tier_number(&comm->settings, file->node),
-                            tier));
+    OFFP_TRY(offp_tier_find(comm->settings.tier, offp_file_tier_number(&comm->settings), tier));
     OFFP_TRY(offp_tier_make(tier));
     OFFP_TRY(offp_file_directory(tier, file->directory));
     OFFP_TRY(offp_directory_make(file->directory, S_IRWXU));
@@ -63,7 +63,7 @@ static offp_status find_nodes(offp_mpi_file *file, int node_of[])
 }
 
 offp_status offp_file_begin(MPI_Comm comm, const char *name, int amode,
-                            offp_hinted_settings *hinted, offp_mpi_file **begun)
+                            offp_hinted_settings *hinted, offp_status status, offp_mpi_file **begun)
 {
     offp_mpi_file draft = {.handle = MPI_FILE_NULL,
                            .comm = {.settings = hinted->settings, .node.machine = MPI_COMM_NULL},
@@ -82,7 +82,8 @@ offp_status offp_file_begin(MPI_Comm comm, const char *name, int amode,
     MPI_Comm_set_errhandler(draft.comm.mpi, MPI_ERRORS_RETURN);
     offp_mpi_file *file = malloc(sizeof *file);
     int *node_of = malloc((size_t)draft.comm.size * sizeof *node_of);
-    offp_status status = file && node_of ? offp_store_find(name, draft.path) : OFFP_FAIL_NOMEM();
+    if (status == OFFP_OK)
+        status = file && node_of ? offp_store_find(name, draft.path) : OFFP_FAIL_NOMEM();
     const offp_settings *settings = &draft.comm.settings;
     offp_fact facts[] = {{"the access mode", amode, OFFP_NUMBER},
                          {"the I/O mode", settings->io.mode, OFFP_FINGERPRINT},
@@ -167,7 +168,7 @@ offp_status offp_file_connect(offp_mpi_file *file)
 
 offp_status offp_file_recover(offp_mpi_file *file)
 {
-    offp_recovery how = {file->path, OFFP_FINISH, NULL, NULL};
+    offp_recovery how = {file->path, OFFP_FINISH, .nodes = file->nodes};
     offp_status status = file->leads ? offp_caches_settle(file->directory, &how) : OFFP_OK;
     if (status != OFFP_OK && status != OFFP_ERR_STATE)
         offp_error_format("%s; see offpath io drain --help", offp_last_cause());

@@ -54,7 +54,7 @@ offp_status offp_line_begin(offp_line *line, bool writes, const offp_piece piece
 offp_status offp_line_end(offp_line *line, bool writes, const offp_piece pieces[], size_t count,
                           char *buffer);
 
-/* OFFP_ERR_TIMEOUT if the proxy is gone, or silent for too long. */
+/* OFFP_ERR_STATE if the proxy is gone, and OFFP_ERR_TIMEOUT if it is silent for too long. */
 offp_status offp_line_ask(offp_line *line, offp_ask ask, int64_t *value);
 void offp_line_close(offp_line *line);
 

@@ -208,7 +208,8 @@ offp_status offp_stage_put(const char *name, const char *path)
     enum { PIECE = 1 << 20 };
     if (!path)
         return OFFP_FAIL(OFFP_ERR_ARG, "the path is NULL");
-    int source = open(path, O_RDONLY | O_CLOEXEC);
+    int source = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                        : open(path, O_RDONLY | O_CLOEXEC);
     if (source < 0)
         return offp_io_failure("read", path, errno);
     held_entry *self = NULL;
@@ -241,7 +242,7 @@ static offp_status await(held_entry *self, double seconds)
         OFFP_TRY(take_hold(self));
         double waited = offp_now() - began;
         if (self->descriptor >= 0)
-            return offp_path_print(self->path, "%s/%s", self->area.tier, self->name);
+            return offp_path_print(self->path, "/proc/%d/fd/%d", getpid(), self->descriptor);
         if (!(seconds < 0 || waited < seconds))
             return OFFP_FAIL(OFFP_ERR_TIMEOUT,
                              "nothing is staged as \"%s\" on this node%s; producer and consumer "
