@@ -48,7 +48,7 @@ OFFP_API offp_status offp_stage_release(offp_stage_entry *entry);
 /* From the tier and the store. OFFP_ERR_ARG if there is no such entry. */
 OFFP_API offp_status offp_stage_remove(const char *name);
 
-typedef enum { OFFP_STAGED, OFFP_STAGED_AND_HELD, OFFP_SPILLED } offp_stage_state;
+typedef enum { OFFP_STAGE_READY, OFFP_STAGE_HELD, OFFP_STAGE_SPILLED } offp_stage_state;
 
 /* Calls `visit` for each entry, in the order of the names. */
 OFFP_API offp_status offp_stage_list(void (*visit)(const char *name, size_t file_bytes,

@@ -92,7 +92,7 @@ static void print_row(const char *name, size_t bytes, offp_stage_state state, vo
 {
     (void)unused;
     static const char *const states[] = {
-        [OFFP_STAGED] = "tier", [OFFP_STAGED_AND_HELD] = "held", [OFFP_SPILLED] = "store"};
+        [OFFP_STAGE_READY] = "tier", [OFFP_STAGE_HELD] = "held", [OFFP_STAGE_SPILLED] = "store"};
     char size[OFFP_SIZE_TEXT];
     printf("%-5s  %10s  %s\n", states[state], offp_format_size((double)bytes, size), name);
 }

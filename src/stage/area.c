@@ -116,7 +116,7 @@ static offp_status list_in_tier(void *context, const char *name)
         return OFFP_OK;
     return add_row(job, name,
                    (offp_stage_row){"", file.st_size, offp_nanoseconds_of(file.st_mtim),
-                                    is_free ? OFFP_STAGED : OFFP_STAGED_AND_HELD});
+                                    is_free ? OFFP_STAGE_READY : OFFP_STAGE_HELD});
 }
 
 static offp_status list_in_store(void *context, const char *name)
@@ -130,7 +130,7 @@ static offp_status list_in_store(void *context, const char *name)
     OFFP_TRY(offp_path_print(path, "%s/%s", job->area->store, name));
     int64_t bytes = offp_record_open(&record, path) == OFFP_OK ? record.header.data_bytes : 0;
     offp_record_close(&record);
-    return add_row(job, name, (offp_stage_row){"", bytes, 0, OFFP_SPILLED});
+    return add_row(job, name, (offp_stage_row){"", bytes, 0, OFFP_STAGE_SPILLED});
 }
 
 offp_status offp_area_list(const offp_stage_area *area, bool with_store, offp_stage_rows *rows)
@@ -221,7 +221,7 @@ static offp_status spill_rows(const offp_stage_area *area, offp_stage_rows *rows
         qsort(rows->items, rows->count, sizeof *rows->items, least_recent_first);
     for (size_t i = 0; i < rows->count && used + bytes > capacity && *area->store; i++) {
         bool is_spilled = false;
-        if (rows->items[i].state == OFFP_STAGED && *rows->items[i].name != '.')
+        if (rows->items[i].state == OFFP_STAGE_READY && *rows->items[i].name != '.')
             OFFP_TRY(spill(area, rows->items[i].name, &is_spilled));
         used -= is_spilled ? rows->items[i].bytes : 0;
     }
