@@ -23,12 +23,12 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-
 add_compile_definitions(_GNU_SOURCE)
 # Fused multiply-adds would make results depend on the compiler and the instruction set.
-add_compile_options(-ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wvla
-                    -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef
-                    $<$<BOOL:${OFFPATH_WERROR}>:-Werror>)
+set(c_options -ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wvla
+              -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef
+              $<$<BOOL:${OFFPATH_WERROR}>:-Werror>)
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_options}>")
 if(OFFPATH_SANITIZE)
   add_compile_options(-fsanitize=${OFFPATH_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
@@ -36,6 +36,7 @@ if(OFFPATH_SANITIZE)
 endif()
 
 include(GNUInstallDirs)
+include(cmake/optional.cmake)
 include(cmake/devices.cmake)
 include(cmake/mpi.cmake)
 find_package(Threads REQUIRED)
@@ -48,9 +49,15 @@ pkg_check_modules(elf REQUIRED IMPORTED_TARGET libelf)
 pkg_check_modules(ffi REQUIRED IMPORTED_TARGET libffi)
 pkg_check_modules(xxhash REQUIRED libxxhash>=0.8)
 pkg_check_modules(isal REQUIRED IMPORTED_TARGET libisal)
-pkg_check_modules(microhttpd IMPORTED_TARGET libmicrohttpd>=0.9.71)
+pkg_check_modules(microhttpd QUIET IMPORTED_TARGET libmicrohttpd>=0.9.71)
+if(NOT microhttpd_FOUND)
+  offpath_left_out("the page of offpath view" "libmicrohttpd is missing")
+endif()
 if(OFFPATH_WITH_PMEM2)
-  pkg_check_modules(pmem2 IMPORTED_TARGET libpmem2)
+  pkg_check_modules(pmem2 QUIET IMPORTED_TARGET libpmem2)
+endif()
+if(NOT OFFPATH_WITH_PMEM2 OR NOT pmem2_FOUND)
+  offpath_left_out("flushing persistent memory by cache lines" "libpmem2 is missing or turned off")
 endif()
 
 # libfabric is loaded at run time.
@@ -60,7 +67,7 @@ if(OFFPATH_FABRIC_HEADERS)
   include_directories(SYSTEM ${OFFPATH_FABRIC_HEADERS})
   add_compile_definitions(OFFP_HAVE_FABRIC)
 else()
-  message(STATUS "libfabric's headers are missing, so this build has no fabric transport")
+  offpath_left_out("the fabric transport" "libfabric's headers are missing")
 endif()
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
@@ -88,3 +95,4 @@ if(OFFPATH_BUILD_TESTS)
   add_subdirectory(tests)
 endif()
 include(cmake/install.cmake)
+offpath_list_left_out()

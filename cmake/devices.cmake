@@ -6,7 +6,7 @@ if(OFFPATH_OPENCL_HEADERS)
   target_include_directories(offpath-opencl-headers SYSTEM INTERFACE ${OFFPATH_OPENCL_HEADERS})
   target_compile_definitions(offpath-opencl-headers INTERFACE OFFP_HAVE_OPENCL)
 else()
-  message(STATUS "OpenCL's headers are missing, so this build has no opencl device")
+  offpath_left_out("the opencl device" "OpenCL's headers are missing")
 endif()
 
 # Sets `result` to a C file that defines the string `name` as the text of the files that follow.

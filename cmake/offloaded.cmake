@@ -8,7 +8,7 @@ else()
   set(clang_lacks_parts ON)
 endif()
 if(clang_lacks_parts)
-  message(STATUS "This build has no offpath-weather, which needs clang 19 or 22 with lld and libomp")
+  offpath_left_out("offpath-weather" "it needs clang 19 or 22 with lld and libomp, and a native build")
 endif()
 
 # A target that is never built: it tells the linter how offpath cc compiles the files.
