@@ -1,0 +1,47 @@
+# The installed manual has the sources' shape, so that its links hold.
+install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC
+        FILES_MATCHING PATTERN *.md PATTERN *.png PATTERN man EXCLUDE PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples TYPE DOC
+        PATTERN CMakeLists.txt EXCLUDE PATTERN __pycache__ EXCLUDE PATTERN .snakemake EXCLUDE)
+
+set(programs offpath offpath-heat)
+if(TARGET offpath-weather-program)
+  list(APPEND programs offpath-weather)
+endif()
+
+# bash loads a completion by the command's name.
+set(completion ${PROJECT_SOURCE_DIR}/packaging/completion)
+foreach(name ${programs})
+  install(FILES ${completion}/offpath.bash RENAME ${name}
+          DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+endforeach()
+install(FILES ${completion}/_offpath DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/site-functions)
+
+find_program(OFFPATH_SCDOC scdoc DOC "Makes the man pages")
+if(NOT OFFPATH_SCDOC)
+  offpath_left_out("the man pages" "scdoc is missing")
+  return()
+endif()
+
+file(GLOB pages RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/man CONFIGURE_DEPENDS man/*.scd)
+list(TRANSFORM pages REPLACE "\\.scd$" "")
+if(NOT offpath-weather IN_LIST programs)
+  list(REMOVE_ITEM pages offpath-weather.1)
+endif()
+# The prefix can change when installing, and afterwards.
+set(manual ${CMAKE_INSTALL_DOCDIR}/docs)
+if(NOT IS_ABSOLUTE ${manual})
+  set(manual PREFIX/${manual})
+endif()
+foreach(page ${pages})
+  add_custom_command(OUTPUT ${page}
+    COMMAND ${CMAKE_COMMAND} -DSCDOC=${OFFPATH_SCDOC} -DSOURCE=${PROJECT_SOURCE_DIR} -DPAGE=${page}
+            -DVERSION=${PROJECT_VERSION} -DDOCS=${manual}
+            -P ${CMAKE_CURRENT_SOURCE_DIR}/man/render.cmake
+    DEPENDS man/${page}.scd man/render.cmake settings.md ${PROJECT_SOURCE_DIR}/include/offpath.h
+    VERBATIM)
+  string(REGEX MATCH ".$" section ${page})
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+endforeach()
+add_custom_target(man-pages ALL DEPENDS ${pages})
