@@ -5,10 +5,15 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples TYPE DOC
         PATTERN CMakeLists.txt EXCLUDE PATTERN __pycache__ EXCLUDE PATTERN .snakemake EXCLUDE)
 
-set(programs offpath offpath-heat)
-if(TARGET offpath-weather-program)
-  list(APPEND programs offpath-weather)
+set(programs offpath offpath-heat offpath-weather)
+set(absent "")
+if(NOT TARGET offpath-heat)
+  list(APPEND absent offpath-heat)
 endif()
+if(NOT TARGET offpath-weather-program)
+  list(APPEND absent offpath-weather)
+endif()
+list(REMOVE_ITEM programs ${absent})
 
 # bash loads a completion by the command's name.
 set(completion ${PROJECT_SOURCE_DIR}/packaging/completion)
@@ -26,9 +31,9 @@ endif()
 
 file(GLOB pages RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/man CONFIGURE_DEPENDS man/*.scd)
 list(TRANSFORM pages REPLACE "\\.scd$" "")
-if(NOT offpath-weather IN_LIST programs)
-  list(REMOVE_ITEM pages offpath-weather.1)
-endif()
+foreach(name ${absent})
+  list(REMOVE_ITEM pages ${name}.1)
+endforeach()
 # The prefix can change when installing, and afterwards.
 set(manual ${CMAKE_INSTALL_DOCDIR}/docs)
 if(NOT IS_ABSOLUTE ${manual})
@@ -44,4 +49,4 @@ foreach(page ${pages})
   string(REGEX MATCH ".$" section ${page})
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
 endforeach()
-add_custom_target(man-pages ALL DEPENDS ${pages})
+add_custom_target(offpath-man-pages ALL DEPENDS ${pages})
