@@ -10,7 +10,8 @@ install(TARGETS offpath-cc offpath-ckpt offpath-info offpath-linker offpath-repo
 install(DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/offpath/service-source
                   ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/offpath/include
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/offpath)
-install(TARGETS offpath-cli offpath-heat offpath-omp)
+install(TARGETS offpath-cli EXPORT offpath)
+install(TARGETS offpath-omp)
 install(DIRECTORY include/ TYPE INCLUDE)
 install(EXPORT offpath NAMESPACE offpath:: FILE offpathTargets.cmake
         DESTINATION ${package_directory})
@@ -32,3 +33,8 @@ foreach(name offpath offpath-mpi)
   configure_file(cmake/${name}.pc.in ${name}.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endforeach()
+
+set(module_directory ${CMAKE_INSTALL_DATADIR}/modulefiles/offpath)
+file(RELATIVE_PATH module_to_prefix ${CMAKE_INSTALL_FULL_DATADIR}/modulefiles/offpath ${CMAKE_INSTALL_PREFIX})
+configure_file(packaging/modulefile.in modulefile @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/modulefile DESTINATION ${module_directory} RENAME ${PROJECT_VERSION})

@@ -5,6 +5,8 @@ endfunction()
 
 function(offpath_list_left_out)
   get_property(parts GLOBAL PROPERTY offpath_left_out)
+  list(TRANSFORM parts APPEND "\n" OUTPUT_VARIABLE lines)
+  file(WRITE ${PROJECT_BINARY_DIR}/left-out.txt "" ${lines})
   if(parts)
     list(JOIN parts "\n     " parts)
     message(STATUS "This build of Offpath leaves out\n     ${parts}")

@@ -2,9 +2,8 @@
  *
  * Rules that hold for every function:
  *  - It never aborts. It returns a status, and offp_last_error() says what went wrong.
- *  - A collective call fails on all ranks or on none, time-outs and dead peers aside; and
- *    so is a call that is given no communicator, grid, field or checkpoint through which to tell
- * the others.
+ *  - A collective call fails on all ranks or on none. The exceptions are a time-out, a dead peer,
+ *    and a call that is given no communicator, grid, field or checkpoint to tell the others by.
  *  - One thread at a time uses an object. A call counts as an MPI call for MPI's thread level.
  *  - Freeing accepts NULL. Freeing what is in use, or after MPI_Finalize, is OFFP_ERR_STATE.
  *  - In a description (offp_*_desc), set `size` to its sizeof; a member left zero takes its

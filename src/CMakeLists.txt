@@ -17,7 +17,7 @@ add_library(offpath-tier STATIC
   tier/sum_kernel.c)
 target_include_directories(offpath-tier SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
 target_link_libraries(offpath-tier PUBLIC offpath-base)
-if(OFFPATH_WITH_PMEM2 AND pmem2_FOUND)
+if(has_pmem2)
   target_compile_definitions(offpath-tier PUBLIC OFFP_HAVE_PMEM2)
   target_link_libraries(offpath-tier PUBLIC PkgConfig::pmem2)
 endif()
@@ -39,7 +39,7 @@ add_library(offpath-device STATIC ${kernel_source} ${kernel_ptx}
   device/triggers.c
   device/thread.c device/walk.c)
 target_link_libraries(offpath-device PUBLIC offpath-base offpath-opencl-headers)
-if(OFFPATH_OPENCL_HEADERS)
+if(has_opencl)
   target_sources(offpath-device PRIVATE
     device/opencl.c device/opencl_loader.c device/opencl_memory.c device/opencl_stream.c)
 else()
@@ -57,6 +57,12 @@ add_library(offpath-report STATIC
   report/report.c report/scaling.c report/symbols.c report/text.c report/warnings.c)
 target_link_libraries(offpath-report
   PUBLIC offpath-meter PkgConfig::jansson PkgConfig::dw ${CMAKE_DL_LIBS})
+
+# Its users bring their own build of what it needs from comm/ and tier/.
+add_library(offpath-iocache STATIC
+  iocache/access.c iocache/cache.c iocache/caches.c iocache/close.c iocache/holding.c iocache/keeper.c
+  iocache/line.c iocache/open.c iocache/open_parts.c iocache/parts.c iocache/proxy.c iocache/view.c)
+target_link_libraries(offpath-iocache PUBLIC offpath-base MPI::MPI_C)
 
 # The library's objects, which the command and the unit tests also link, for what is not public.
 add_library(offpath-objects OBJECT
@@ -83,7 +89,7 @@ add_library(offpath-objects OBJECT
 target_link_libraries(offpath-objects
   PUBLIC offpath-device offpath-meter offpath-tier MPI::MPI_C PkgConfig::png PkgConfig::isal)
 
-if(OFFPATH_FABRIC_HEADERS)
+if(has_fabric)
   target_sources(offpath-objects PRIVATE fabric/endpoint.c fabric/work.c transport/fabric.c)
 endif()
 
@@ -118,7 +124,7 @@ target_link_libraries(offpath-ckpt PRIVATE offpath-objects offpath-report)
 add_executable(offpath-view cli/options.c cli/view.c ckpt/export.c view/catalog.c view/export.c
   view/mappings.c view/slice.c)
 target_link_libraries(offpath-view PRIVATE offpath-objects offpath-report)
-if(microhttpd_FOUND)
+if(has_microhttpd)
   foreach(kind html css js)
     offpath_embed(asset offp_view_${kind} view/view.${kind})
     target_sources(offpath-view PRIVATE ${asset})
@@ -136,8 +142,8 @@ add_executable(offpath-stage cli/options.c cli/stage.c ckpt/names.c grid/npy_hea
   stage/area.c stage/stage.c)
 target_link_libraries(offpath-stage PRIVATE offpath-tier offpath-report)
 
-add_executable(offpath-io cli/io.c cli/options.c iocache/cache.c iocache/caches.c iocache/parts.c)
-target_link_libraries(offpath-io PRIVATE offpath-mpi offpath-tier offpath-report MPI::MPI_C)
+add_executable(offpath-io cli/io.c cli/options.c)
+target_link_libraries(offpath-io PRIVATE offpath-mpi offpath-iocache offpath-tier offpath-report MPI::MPI_C)
 set_target_properties(offpath-io PROPERTIES INSTALL_RPATH "$ORIGIN/..")
 
 add_executable(offpath-cli
@@ -149,7 +155,8 @@ target_link_libraries(offpath-cli PRIVATE offpath-report)
 target_link_options(offpath-cli PRIVATE LINKER:--as-needed)
 add_dependencies(offpath-cli offpath-cc offpath-ckpt offpath-info offpath-mpi offpath-reporter offpath-view
                  offpath-window offpath-io offpath-stage)
-set_target_properties(offpath-cli PROPERTIES OUTPUT_NAME offpath)
+add_executable(offpath::command ALIAS offpath-cli)
+set_target_properties(offpath-cli PROPERTIES OUTPUT_NAME offpath EXPORT_NAME command)
 set_property(TARGET offpath-cli offpath-info APPEND
              PROPERTY COMPILE_DEFINITIONS OFFP_MPI_LAUNCHER="${MPIEXEC_EXECUTABLE}")
 set_target_properties(offpath-ckpt offpath-info offpath-reporter offpath-view offpath-window offpath-io offpath-stage

@@ -11,6 +11,9 @@ set(test_environment
 list(APPEND test_environment ASAN_OPTIONS=intercept_tls_get_addr=0
      LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/mpi_leaks.txt)
 
+# MPI and the drivers are not instrumented, so what happens inside them cannot be judged.
+list(APPEND test_environment TSAN_OPTIONS=ignore_noninstrumented_modules=1:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/mpi_races.txt)
+
 function(offpath_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES TIMEOUT 240 ENVIRONMENT "${test_environment}")
@@ -25,6 +28,8 @@ add_library(harness STATIC harness.c model.c saver.c scratch.c stream.c twin.c)
 target_include_directories(harness PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(harness PUBLIC launcher PkgConfig::cmocka MPI::MPI_C m)
 
+get_target_property(link_time_code offpath-objects INTERPROCEDURAL_OPTIMIZATION_RELEASE)
+
 # Runs test_<name>.c on each of RANKS after MPI_Init, and on each of MULTIPLE with
 # MPI_THREAD_MULTIPLE.
 function(offpath_mpi_test name)
@@ -34,12 +39,16 @@ function(offpath_mpi_test name)
   endif()
   add_executable(test-${name} test_${name}.c)
   target_link_libraries(test-${name} PRIVATE harness yielding ${arg_LIBRARY})
+  if(arg_LIBRARY STREQUAL offpath-objects)
+    set_target_properties(test-${name} PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${link_time_code})
+  endif()
   set(launch ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
+  set(program ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:test-${name}>)
   foreach(ranks ${arg_RANKS})
-    offpath_test(${name}-${ranks} ${launch} ${ranks} $<TARGET_FILE:test-${name}>)
+    offpath_test(${name}-${ranks} ${launch} ${ranks} ${program})
   endforeach()
   foreach(ranks ${arg_MULTIPLE})
-    offpath_test(${name}-${ranks}-multiple ${launch} ${ranks} $<TARGET_FILE:test-${name}> multiple)
+    offpath_test(${name}-${ranks}-multiple ${launch} ${ranks} ${program} multiple)
   endforeach()
 endfunction()
 
@@ -65,6 +74,14 @@ offpath_mpi_test(tier RANKS 1 LIBRARY offpath-objects)
 offpath_mpi_test(ckpt RANKS 2)
 offpath_mpi_test(ckpt_nodes RANKS 4 MULTIPLE 4)
 offpath_mpi_test(window RANKS 1 3)
+offpath_mpi_test(starved RANKS 2 LIBRARY offpath-objects)
+offpath_test(starved-stored ${MPIEXEC_EXECUTABLE} -n 2 ${CMAKE_CROSSCOMPILING_EMULATOR}
+             $<TARGET_FILE:test-starved> stored)
+set(starved malloc calloc reallocarray aligned_alloc strdup strndup vasprintf mmap pthread_create)
+list(TRANSFORM starved PREPEND LINKER:--wrap=)
+target_sources(test-starved PRIVATE starving.c)
+target_link_libraries(test-starved PRIVATE offpath-iocache)
+target_link_options(test-starved PRIVATE ${starved})
 offpath_mpi_test(heat_kernels RANKS 1 LIBRARY heat-solver)
 heat_add_vector_kernel(test-heat_kernels eight_lanes 8 -Wno-psabi -Wno-missing-prototypes)
 
@@ -73,6 +90,11 @@ offpath_mpi_test(mpiio RANKS 1 4)
 list(POP_BACK test_environment)
 target_link_options(test-mpiio PRIVATE LINKER:--no-as-needed $<TARGET_LINKER_FILE:offpath-mpi>)
 add_dependencies(test-mpiio offpath-mpi)
+
+# The unit tests end here; they are what runs under an emulator.
+if(CMAKE_CROSSCOMPILING)
+  return()
+endif()
 
 include(devices.cmake)
 include(fabric.cmake)
@@ -106,9 +128,7 @@ target_link_libraries(ckpt-job PRIVATE offpath yielding)
 target_link_libraries(ckpt-job-journaled PRIVATE offpath Threads::Threads)
 add_executable(settings-table settings_table.c)
 target_link_libraries(settings-table PRIVATE offpath-objects)
-get_target_property(link_time_code offpath-objects INTERPROCEDURAL_OPTIMIZATION_RELEASE)
-set_target_properties(settings-table test-internals test-meter test-placement ${fabric_tests} test-tier PROPERTIES
-  INTERPROCEDURAL_OPTIMIZATION_RELEASE ${link_time_code})
+set_target_properties(settings-table PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${link_time_code})
 
 # Compiled here so that the compiler and the linter see them; `./dev fuzz` builds the fuzzers.
 add_library(fuzz-targets OBJECT fuzz_ckpt.c fuzz_npy.c fuzz_order.c fuzz_report.c)
@@ -120,7 +140,10 @@ offpath_lint_offloaded(offloaded ${offloaded} ../bench/offload.c)
 list(APPEND test_environment PYTHONDONTWRITEBYTECODE=1 TEST_BUILD=${PROJECT_BINARY_DIR}
      TEST_LAUNCHER=${MPIEXEC_EXECUTABLE} TEST_SANITIZE=${OFFPATH_SANITIZE})
 add_subdirectory(planted)
-foreach(name cc ckpt_command crashes devices heat heat_budget history io killed offload project report run sides stage windows ${fabric_scripts})
+file(GLOB scripts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+list(TRANSFORM scripts REPLACE "^test_(.*)\\.py$" "\\1")
+list(REMOVE_ITEM scripts hosts) # fabric.cmake adds it, if there is a fabric
+foreach(name ${scripts} ${fabric_scripts})
   offpath_test(${name} ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py -v)
 endforeach()
 
@@ -132,11 +155,4 @@ endif()
 
 # Two tests run at a time, but not beside one that is held to a real clock.
 set_tests_properties(devices meter-1 run PROPERTIES RUN_SERIAL ON)
-# These take long and depend little on the MPI or the sanitizers.
-set_tests_properties(huge-2 scale-32 cc crashes example-life heat_budget misuse-2-multiple
-                     ${fabric_scripts} PROPERTIES LABELS long)
-# These depend little on the MPI, so the second one leaves them out.
-get_property(indifferent DIRECTORY PROPERTY TESTS)
-list(FILTER indifferent INCLUDE REGEX
-     "^(ckpt_command|history|offload|stage|fabric-2-fabric|misuse-2-fabric|transfer-2-multiple)$")
-set_property(TEST ${indifferent} APPEND PROPERTY LABELS once)
+include(labels.cmake)

@@ -62,6 +62,19 @@ class Cache(IoCase):
         self.job("--io cache --io-close tier", "open", "write=2", "close", "die")
         self.succeeds("--io cache", "open", "read=2", "close")
 
+    def test_a_tier_that_is_too_small_loses_nothing(self):
+        Path("small").mkdir()
+        mount = "mount -t tmpfs -o size=1500k none small"
+        if run("unshare", "-rm", "sh", "-c", mount).returncode != 0:
+            self.skipTest("no mount namespace can be made here")
+        script = f'{mount} && "$0" run -n 2 --io cache -- "$1" out create write=1 read=1 close'
+        for capacity in ("auto", "1G"):
+            settings = SETTINGS | {"OFFPATH_TIER": "small/%n", "OFFPATH_IO_CAPACITY": capacity}
+            command = ["sh", "-c", script, OFFPATH, BUILD / "bin" / "io-job"]
+            self.output_of("unshare", "-rm", *command, env=settings)
+            self.assert_holds("out", 1)
+            Path("out").unlink()
+
     def test_a_remainder_never_lands_in_a_new_file_of_that_name(self):
         self.job("--io cache", "create", "write=1", "die")
         Path("a file").unlink()

@@ -59,7 +59,7 @@ class Rules(Case):
             self.assertFalse(own in WITHOUT_MPI and reaches_mpi(path), f"{path} needs MPI")
 
     def test_programs_use_the_public_interface_alone(self):
-        for directory in ("apps", "bench", "examples", "include"):
+        for directory in ("apps", "bench", "bindings", "examples", "include"):
             for path in (SOURCE / directory).rglob("*.[ch]"):
                 for name in includes_of(path):
                     self.assertFalse(set(name.split("/")[:-1]) & set(LAYERS), f"{path}: {name}")

@@ -20,3 +20,4 @@ endif()
 
 add_executable(offpath-heat checkpoint.c main.c options.c progress.c)
 target_link_libraries(offpath-heat PRIVATE heat-solver)
+install(TARGETS offpath-heat)

@@ -44,7 +44,7 @@ typedef struct {
     int tag;               /* MPI_ANY_TAG if the peer is MPI_PROC_NULL */
     MPI_Count count;       /* in the request's own datatype; MPI_UNDEFINED if not a whole number */
     MPI_Count bytes;       /* that each start moves */
-    const char *transport; /* "shm" or "mpi"; "none" if the peer is MPI_PROC_NULL */
+    const char *transport; /* "shm", "fabric" or "mpi"; "none" for MPI_PROC_NULL */
 } offp_match_info;
 
 /* Local. What a send or a receive was paired with; OFFP_ERR_STATE before that. */

@@ -77,6 +77,13 @@ offp_status offp_directory_make(const char *path, mode_t mode)
     return offp_directory_sync_entry(path);
 }
 
+offp_status offp_rename_durably(const char *draft, const char *path)
+{
+    if (rename(draft, path) != 0)
+        return offp_io_failure("write", path, errno);
+    return offp_directory_sync_entry(path);
+}
+
 offp_status offp_directory_visit(const char *path, offp_status (*visit)(void *, const char *name),
                                  void *context)
 {

@@ -20,6 +20,10 @@ offp_status offp_directory_make(const char *path, mode_t mode);
 /* Makes the entry of `path` in its directory durable, and with it all others there. */
 offp_status offp_directory_sync_entry(const char *path);
 
+/* The one way to put a finished file in place: under its name, over any other, and for good. Its
+ * data must be durable already. If this fails, the file may have either name. */
+offp_status offp_rename_durably(const char *draft, const char *path);
+
 /* Visits each name but . and .., until a visit fails. A missing directory is an empty one. */
 offp_status offp_directory_visit(const char *path, offp_status (*visit)(void *, const char *name),
                                  void *context);

@@ -14,7 +14,8 @@
 offp_status offp_io_failure(const char *verb, const char *path, int error_number)
 {
     bool full = error_number == ENOSPC || error_number == EDQUOT || error_number == EFBIG;
-    return OFFP_FAIL(full ? OFFP_ERR_NOSPACE : OFFP_ERR_IO, "cannot %s %s: %s", verb, path,
+    offp_status other = error_number == ENOMEM ? OFFP_ERR_NOMEM : OFFP_ERR_IO;
+    return OFFP_FAIL(full ? OFFP_ERR_NOSPACE : other, "cannot %s %s: %s", verb, path,
                      strerror(error_number));
 }
 

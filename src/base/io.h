@@ -6,7 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* "cannot <verb> <path>: <errno's text>"; a full disk is OFFP_ERR_NOSPACE, the rest OFFP_ERR_IO. */
+/* "cannot <verb> <path>: <errno's text>"; a full disk is OFFP_ERR_NOSPACE, a lack of memory
+ * OFFP_ERR_NOMEM, and the rest OFFP_ERR_IO. */
 offp_status offp_io_failure(const char *verb, const char *path, int error_number);
 
 /* Memory on a page's start, to be released with free. On some processors the kernel copies several

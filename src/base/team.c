@@ -105,7 +105,7 @@ void offp_team_run(offp_team *team, void (*work)(void *context, int member), voi
     pthread_mutex_unlock(&team->lock);
 }
 
-uint64_t offp_team_mark(const offp_team *team, int member)
+static uint64_t mark_of(const offp_team *team, int member)
 {
     return atomic_load_explicit(&team->members[member].mark, memory_order_acquire);
 }
@@ -125,7 +125,7 @@ typedef struct {
 static offp_poll poll_goal(void *subject)
 {
     const goal *wanted = subject;
-    return offp_team_mark(wanted->team, wanted->member) >= wanted->mark ? OFFP_DONE : OFFP_IDLE;
+    return mark_of(wanted->team, wanted->member) >= wanted->mark ? OFFP_DONE : OFFP_IDLE;
 }
 
 void offp_team_await(offp_team *team, int member, uint64_t mark)

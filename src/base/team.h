@@ -14,7 +14,6 @@ void offp_team_free(offp_team *team);
 void offp_team_run(offp_team *team, void (*work)(void *context, int member), void *context);
 
 /* Each member has a mark that starts at 0 in a run and only grows; the others can wait for it. */
-uint64_t offp_team_mark(const offp_team *team, int member);
 void offp_team_raise(offp_team *team, int member, uint64_t mark);
 void offp_team_await(offp_team *team, int member, uint64_t mark);
 

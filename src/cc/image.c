@@ -1,4 +1,4 @@
-#include "cc/link.h"
+#include "cc/linking.h"
 
 #include "base/directory.h"
 #include "base/draft.h"
@@ -62,7 +62,7 @@ static void add_from_sysroot(const offp_device_kind *kind, const char *name, off
 }
 
 /* An image lives in memory, so it has no $ORIGIN; that of the output stands in. */
-static void add_run_paths(const offp_link *link, offp_command *command)
+static void add_run_paths(const offp_linking *link, offp_command *command)
 {
     char origin[PATH_MAX], beside[PATH_MAX];
     const char *leaf = offp_path_leaf(link->output);
@@ -86,7 +86,7 @@ static void add_run_paths(const offp_link *link, offp_command *command)
 }
 
 /* The device gets its own counterparts of the host's libraries, as far as it needs them. */
-static void add_libraries(const offp_link *link, const offp_device_kind *kind,
+static void add_libraries(const offp_linking *link, const offp_device_kind *kind,
                           offp_command *command)
 {
     tell_linker(command, "--as-needed");
@@ -103,7 +103,7 @@ static void add_libraries(const offp_link *link, const offp_device_kind *kind,
         add_run_paths(link, command);
 }
 
-static offp_status link_device_code(const offp_link *link)
+static offp_status link_device_code(const offp_linking *link)
 {
     offp_device_kind kind;
     offp_command command = {0};
@@ -126,7 +126,7 @@ static offp_status link_device_code(const offp_link *link)
                                     "target, or be in a library that the device has");
 }
 
-offp_status offp_link_make_image(const offp_link *link, char object[PATH_MAX])
+offp_status offp_linking_make_image(const offp_linking *link, char object[PATH_MAX])
 {
     char source[PATH_MAX];
     offp_command command = {0};

@@ -1,5 +1,5 @@
 /* clang keeps an object's device code, itself an object, in a section of the host's. */
-#include "cc/link.h"
+#include "cc/linking.h"
 
 #include "base/directory.h"
 #include "base/error.h"
@@ -68,7 +68,8 @@ static void reveal_symbols(char *bytes, size_t size)
     elf_end(object);
 }
 
-static offp_status check_machine(offp_link *link, const char *name, const char *bytes, size_t size)
+static offp_status check_machine(offp_linking *link, const char *name, const char *bytes,
+                                 size_t size)
 {
     Elf64_Ehdr head;
     if (size < sizeof head || memcmp(bytes, ELFMAG, SELFMAG) != 0)
@@ -91,7 +92,7 @@ static offp_status check_machine(offp_link *link, const char *name, const char *
 }
 
 /* The file keeps the input's name, for the linker's messages. */
-static offp_status extract(offp_link *link, const char *name, const char *bytes, size_t size,
+static offp_status extract(offp_linking *link, const char *name, const char *bytes, size_t size,
                            offp_command *list)
 {
     static unsigned extracted;
@@ -113,7 +114,7 @@ static offp_status extract(offp_link *link, const char *name, const char *bytes,
     return status;
 }
 
-static offp_status take_object(offp_link *link, Elf *file, const char *name, offp_command *list)
+static offp_status take_object(offp_linking *link, Elf *file, const char *name, offp_command *list)
 {
     const Elf_Data *section = find_section(file, ".llvm.offloading");
     for (size_t at = 0; section && section->d_buf && at + sizeof(package) <= section->d_size;) {
@@ -147,7 +148,7 @@ static int compare(const void *one, const void *other)
     return order ? order : strcmp(a->member ? a->member : "", b->member ? b->member : "");
 }
 
-static offp_status take_archive(offp_link *link, int descriptor, Elf *archive, const char *path,
+static offp_status take_archive(offp_linking *link, int descriptor, Elf *archive, const char *path,
                                 const inputs *sorted)
 {
     size_t before = link->objects.words.count + link->spare_objects.words.count;
@@ -171,7 +172,7 @@ static offp_status take_archive(offp_link *link, int descriptor, Elf *archive, c
     return status;
 }
 
-static offp_status take_shared(offp_link *link, Elf *file, const char *path)
+static offp_status take_shared(offp_linking *link, Elf *file, const char *path)
 {
     const char *leaf = offp_path_leaf(path);
     const Elf_Data *image = find_section(file, OFFP_IMAGE_SECTION);
@@ -189,7 +190,7 @@ static offp_status take_shared(offp_link *link, Elf *file, const char *path)
 }
 
 /* A trace also has lines that name no file, and linker scripts. */
-static offp_status take_file(offp_link *link, const char *path, const inputs *sorted)
+static offp_status take_file(offp_linking *link, const char *path, const inputs *sorted)
 {
     int descriptor;
     GElf_Ehdr head;
@@ -251,7 +252,7 @@ static input parse_line(char *line)
     return (input){line, NULL};
 }
 
-static offp_status take_all(offp_link *link, const inputs *traced, inputs *sorted)
+static offp_status take_all(offp_linking *link, const inputs *traced, inputs *sorted)
 {
     bool *is_taken = calloc(sorted->count + 1, sizeof *is_taken);
     offp_status status = is_taken ? OFFP_OK : OFFP_FAIL_NOMEM();
@@ -267,7 +268,7 @@ static offp_status take_all(offp_link *link, const inputs *traced, inputs *sorte
     return status;
 }
 
-offp_status offp_link_gather(offp_link *link, char *trace)
+offp_status offp_linking_gather(offp_linking *link, char *trace)
 {
     inputs traced = {0}, sorted = {0};
     bool fits = OFFP_RESERVE(sorted, 1);

@@ -3,7 +3,7 @@
  *
  * A trial link tells which files and which members of archives the host's side uses. Their device
  * code is linked into an image, and the real link takes that in. */
-#include "cc/link.h"
+#include "cc/linking.h"
 
 #include "base/directory.h"
 #include "base/error.h"
@@ -39,7 +39,7 @@ static bool is_flag(const char *word, const char *name)
 }
 
 /* Returns whether it is a partial link, which keeps the device code as it is. */
-static bool read_host_arguments(offp_link *link, char **word)
+static bool read_host_arguments(offp_linking *link, char **word)
 {
     bool is_partial = false;
     for (const char *value; *word; word++) {
@@ -103,7 +103,7 @@ static offp_status expand(char **word, offp_command *words)
     return words->failed ? OFFP_FAIL_NOMEM() : OFFP_OK;
 }
 
-static offp_status parse(offp_link *link, char **word, bool *is_partial)
+static offp_status parse(offp_linking *link, char **word, bool *is_partial)
 {
     link->output = "a.out";
     if (!(link->clang = getenv("OFFPATH_CLANG")))
@@ -122,13 +122,13 @@ static offp_status parse(offp_link *link, char **word, bool *is_partial)
     return OFFP_FAIL(OFFP_ERR_ARG, "clang has named no linker");
 }
 
-static void add_run_path(offp_link *link, const char *directory)
+static void add_run_path(offp_linking *link, const char *directory)
 {
     offp_command_add(&link->host, "-rpath=%s", directory);
     offp_command_add(&link->run_paths, "%s", directory);
 }
 
-static offp_status add_own_libraries(offp_link *link)
+static offp_status add_own_libraries(offp_linking *link)
 {
     static const char *const words[] = {"--as-needed", "-loffpath-omp", "-loffpath",
                                         OFFP_MPI_LIBRARIES};
@@ -147,7 +147,7 @@ static offp_status add_own_libraries(offp_link *link)
 }
 
 /* If it fails, so does the real link, which then says why. */
-static offp_status try_link(offp_link *link)
+static offp_status try_link(offp_linking *link)
 {
     offp_command trial = {0};
     char *trace;
@@ -159,13 +159,13 @@ static offp_status try_link(offp_link *link)
     offp_command_add(&trial, "%s/trial", link->scratch);
     offp_status status = offp_command_capture(&trial, &trace, &has_linked);
     if (status == OFFP_OK && has_linked)
-        status = offp_link_gather(link, trace);
+        status = offp_linking_gather(link, trace);
     offp_command_free(&trial);
     free(trace);
     return status;
 }
 
-static offp_status add_image(offp_link *link)
+static offp_status add_image(offp_linking *link)
 {
     char object[PATH_MAX];
     OFFP_TRY(add_own_libraries(link));
@@ -174,7 +174,7 @@ static offp_status add_image(offp_link *link)
         return OFFP_OK;
     if (*link->openmp_directory)
         add_run_path(link, link->openmp_directory);
-    OFFP_TRY(offp_link_make_image(link, object));
+    OFFP_TRY(offp_linking_make_image(link, object));
     offp_command_add(&link->host, "%s", object);
     offp_command_add(&link->host, "--no-as-needed");
     offp_command_add(&link->host, "-lomp");
@@ -185,7 +185,7 @@ static offp_status add_image(offp_link *link)
     return OFFP_OK;
 }
 
-static offp_status make_scratch(offp_link *link)
+static offp_status make_scratch(offp_linking *link)
 {
     const char *parent = getenv("TMPDIR");
     OFFP_TRY(offp_path_print(link->scratch, "%s/offpath-cc-XXXXXX",
@@ -200,7 +200,7 @@ static void do_nothing(int number)
 
 int main(int argc, char **argv)
 {
-    static offp_link link;
+    static offp_linking link;
     bool is_partial = false, has_linked = false;
     static offp_command words;
     /* Ctrl-C ends the command that is running, and this program then clears up. */

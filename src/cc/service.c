@@ -31,9 +31,8 @@ offp_status offp_build_service(const offp_clang *clang, const offp_device_kind *
     OFFP_TRY(offp_clang_run(
         &build,
         "build the service, which needs lld, and the device's libc and libffi with their headers"));
-    if (rename(draft, path) == 0)
-        return OFFP_OK;
-    offp_status status = offp_io_failure("write", path, errno);
-    unlink(draft);
+    offp_status status = offp_rename_durably(draft, path);
+    if (status != OFFP_OK)
+        unlink(draft);
     return status;
 }

@@ -287,9 +287,7 @@ static offp_status shelve_draft(rebuilding *job, int index)
     OFFP_TRY(offp_part_verify(draft->path, version->serial, index, version->ranks));
     OFFP_TRY(offp_tier_file_sync(draft));
     OFFP_TRY(offp_spares_new_path(&ckpt->spares, ".slot", path));
-    if (rename(draft->path, path) != 0)
-        return offp_io_failure("write", path, errno);
-    OFFP_TRY(offp_directory_sync_entry(path));
+    OFFP_TRY(offp_rename_durably(draft->path, path));
     int rank = ckpt->comm->rank;
     return offp_shelf_adopt_file(&ckpt->shelf, path,
                                  &(offp_claim){&rank, 1, rank, .tidies = false});

@@ -114,12 +114,10 @@ static offp_status publish(const target *to, bool leans)
 {
     if (leans)
         OFFP_TRY(offp_directory_sync_entry(to->base));
-    if (rename(to->draft, to->part) != 0)
-        return offp_io_failure("write", to->part, errno);
-    offp_status status = offp_directory_sync_entry(to->part);
-    if (status != OFFP_OK)
-        unlink(to->part);
-    else if (!leans)
+    offp_status status = offp_rename_durably(to->draft, to->part);
+    if (status != OFFP_OK && access(to->draft, F_OK) != 0)
+        unlink(to->part); /* it has its name, but may lose that */
+    else if (status == OFFP_OK && !leans)
         unlink(to->base); /* of an earlier attempt */
     return status;
 }

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-offp_status offp_texts_add(offp_texts *texts, const char *text)
+static offp_status add_copy(offp_texts *texts, const char *text)
 {
     if (!OFFP_RESERVE(*texts, 1) || !(texts->items[texts->count] = strdup(text)))
         return OFFP_FAIL_NOMEM();
@@ -26,7 +26,7 @@ void offp_texts_free(offp_texts *texts)
 
 static offp_status add_text(void *texts, const char *text)
 {
-    return offp_texts_add(texts, text);
+    return add_copy(texts, text);
 }
 
 offp_status offp_places_open(offp_ckpt_places *places, const offp_settings *settings)
@@ -78,7 +78,7 @@ offp_status offp_catalog_open(offp_catalog *catalog, const offp_ckpt_places *pla
         char path[PATH_MAX];
         OFFP_TRY(offp_realm_in_tier(&places->realm, places->tiers.items[i], name, path));
         if (access(path, F_OK) == 0)
-            OFFP_TRY(offp_texts_add(&catalog->tiers, path));
+            OFFP_TRY(add_copy(&catalog->tiers, path));
     }
     if (catalog->tiers.count > 0 || (*catalog->store && access(catalog->store, F_OK) == 0))
         return OFFP_OK;

@@ -9,7 +9,6 @@
 
 typedef OFFP_ARRAY(char *) offp_texts;
 
-offp_status offp_texts_add(offp_texts *texts, const char *text);
 void offp_texts_free(offp_texts *texts);
 
 typedef struct {

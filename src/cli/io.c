@@ -56,10 +56,10 @@ static offp_status visit_tier(void *context, const char *tier)
     request *job = context;
     char directory[PATH_MAX];
     const char *path = job->count > 0 ? job->path : NULL;
-    OFFP_TRY(offp_file_directory(tier, directory));
+    OFFP_TRY(offp_mpi_file_directory(tier, directory));
     if (strcmp(job->verb, "drain") == 0)
         return offp_caches_settle(directory, &(offp_recovery){path, job->remedy, tell, job, 0});
-    return offp_parts_find(directory, path, &job->parts);
+    return offp_file_parts_find(directory, path, &job->parts);
 }
 
 static int by_path(const void *left, const void *right)
@@ -77,7 +77,7 @@ static offp_status list(const offp_file_parts *parts)
         int64_t size = 0, own;
         bool is_deleted = false;
         for (; end < parts->count && by_path(file, &parts->items[end]) == 0; end++) {
-            OFFP_TRY(offp_part_size(&parts->items[end], &own));
+            OFFP_TRY(offp_file_part_size(&parts->items[end], &own));
             size = offp_max(size, own);
             is_deleted |= parts->items[end].header.is_deleted;
         }
@@ -96,11 +96,11 @@ static offp_status work_here(request *job)
     offp_status status = offp_tier_visit(settings.tier, visit_tier, job);
     if (status == OFFP_OK && strcmp(job->verb, "remove") == 0)
         status = job->parts.count > 0
-                     ? offp_parts_remove(&job->parts, 0)
+                     ? offp_file_parts_remove(&job->parts, 0)
                      : OFFP_FAIL(OFFP_ERR_ARG, "this machine's tier has no file %s", job->path);
     else if (status == OFFP_OK)
         status = list(&job->parts);
-    offp_parts_close(&job->parts);
+    offp_file_parts_close(&job->parts);
     return status;
 }
 

@@ -16,17 +16,15 @@ add_library(offpath-mpi SHARED ${generated}
   chain.c file_access.c file_pointers.c files.c gomp.c gomp_runtime.c job.c modules.c ompt.c outcome.c pcontrol.c persistent.c pipeline.c
   process.c ranks.c staged_collectives.c staged_messages.c staging.c staging_pool.c termination.c
   tracked.c windows.c ../collect/collector.c ../collect/cupti.c ../collect/offload.c ../collect/openacc.c
-  ../comm/datatype.c ../comm/hints.c ../comm/runtime.c ../meter/link.c ../meter/lock.c ../meter/meter.c ../meter/openmp.c)
+  ../comm/datatype.c ../comm/hints.c ../comm/runtime.c ../meter/reporter.c ../meter/lock.c ../meter/meter.c ../meter/openmp.c)
 # The tier's few files come apart from its archive, so that no process must load libpmem2.
-target_sources(offpath-mpi PRIVATE ../comm/agree.c ../comm/node.c ../iocache/access.c ../iocache/close.c
-  ../iocache/holding.c ../iocache/keeper.c ../iocache/line.c ../iocache/open.c ../iocache/open_parts.c
-  ../iocache/proxy.c ../iocache/view.c ../iocache/cache.c ../iocache/caches.c ../iocache/parts.c
-  ../tier/lock.c ../tier/medium.c ../tier/place.c ../tier/pmem.c)
+target_sources(offpath-mpi PRIVATE ../comm/agree.c ../comm/node.c ../tier/lock.c ../tier/medium.c
+                                   ../tier/place.c ../tier/pmem.c)
 set(sides channel comms crossing datatypes epochs handles members objects operations post refusal start tally
           topology watch windows world)
 list(TRANSFORM sides REPLACE "(.+)" "../sides/\\1.c")
 target_sources(offpath-mpi PRIVATE ${sides})
-if(OFFPATH_OPENCL_HEADERS)
+if(has_opencl)
   target_sources(offpath-mpi PRIVATE ../collect/opencl_calls.c ../collect/opencl_commands.c
                                      ../collect/opencl_layer.c ../collect/opencl_svm.c)
 endif()
@@ -37,7 +35,7 @@ target_compile_definitions(offpath-mpi PRIVATE OFFP_REPORTER="offpath/offpath-re
   OFFP_CORE_LIBRARY="$<TARGET_SONAME_FILE_NAME:offpath>")
 # With -fexceptions a call is left properly when an error handler throws through it.
 target_compile_options(offpath-mpi PRIVATE -fexceptions -Wno-deprecated-declarations)
-target_link_libraries(offpath-mpi PRIVATE offpath-device offpath-meter MPI::MPI_C ${CMAKE_DL_LIBS})
+target_link_libraries(offpath-mpi PRIVATE offpath-device offpath-iocache offpath-meter MPI::MPI_C ${CMAKE_DL_LIBS})
 # It defines every MPI function itself, so the linker would think that it needs no MPI.
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/intercept.map)
 target_link_options(offpath-mpi

@@ -71,25 +71,25 @@ static void build(void)
     /* From the MPI outwards. */
     offp_mpi_chain = offp_mpi_real;
     if (another_tool)
-        offp_link_other_tool(&offp_mpi_chain);
+        offp_adapt_other_tool(&offp_mpi_chain);
     if (offp_has_two_sides())
-        offp_link_two_worlds(&offp_mpi_chain);
-    offp_link_tracked(&offp_mpi_chain);
-    offp_link_persistent_requests(&offp_mpi_chain);
-    offp_link_staging(&offp_mpi_chain);
-    offp_link_persistent_windows(&offp_mpi_chain);
-    offp_link_files(&offp_mpi_chain);
-    offp_link_contexts(&offp_mpi_chain);
+        offp_adapt_two_worlds(&offp_mpi_chain);
+    offp_adapt_tracked(&offp_mpi_chain);
+    offp_adapt_persistent_requests(&offp_mpi_chain);
+    offp_adapt_staging(&offp_mpi_chain);
+    offp_adapt_persistent_windows(&offp_mpi_chain);
+    offp_adapt_files(&offp_mpi_chain);
+    offp_adapt_contexts(&offp_mpi_chain);
     if (offp_process_settings()->report) {
-        offp_link_timed_calls(&offp_mpi_chain);
-        offp_link_pcontrol(&offp_mpi_chain);
+        offp_adapt_timed_calls(&offp_mpi_chain);
+        offp_adapt_pcontrol(&offp_mpi_chain);
         if (!offp_is_service())
-            offp_link_job(&offp_mpi_chain);
+            offp_adapt_job(&offp_mpi_chain);
     }
     offp_mpi_bypass[0] = offp_mpi_behind;
     offp_mpi_bypass[1] = offp_mpi_real;
     if (offp_has_two_sides()) {
-        offp_link_sides(&offp_mpi_chain);
+        offp_adapt_sides(&offp_mpi_chain);
         offp_mpi_bypass[0] = offp_mpi_bypass[1] = offp_mpi_chain;
     }
     atomic_store(&offp_chain_built, true);

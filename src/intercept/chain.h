@@ -22,21 +22,21 @@ extern MPI_Comm offp_mpi_world;
 /* With offload services in the job, the first is the innermost feature and the second the
  * outermost. No call passes that by. */
 bool offp_has_two_sides(void);
-void offp_link_two_worlds(offp_mpi_table *chain);
-void offp_link_sides(offp_mpi_table *chain);
+void offp_adapt_two_worlds(offp_mpi_table *chain);
+void offp_adapt_sides(offp_mpi_table *chain);
 bool offp_is_service(void);
 
 /* The features. */
-void offp_link_other_tool(offp_mpi_table *chain);
-void offp_link_tracked(offp_mpi_table *chain);
-void offp_link_persistent_requests(offp_mpi_table *chain); /* before the next */
-void offp_link_staging(offp_mpi_table *chain);
-void offp_link_persistent_windows(offp_mpi_table *chain);
-void offp_link_files(offp_mpi_table *chain);
-void offp_link_contexts(offp_mpi_table *chain);
-void offp_link_timed_calls(offp_mpi_table *chain);
-void offp_link_job(offp_mpi_table *chain);
-void offp_link_pcontrol(offp_mpi_table *chain);
+void offp_adapt_other_tool(offp_mpi_table *chain);
+void offp_adapt_tracked(offp_mpi_table *chain);
+void offp_adapt_persistent_requests(offp_mpi_table *chain); /* before the next */
+void offp_adapt_staging(offp_mpi_table *chain);
+void offp_adapt_persistent_windows(offp_mpi_table *chain);
+void offp_adapt_files(offp_mpi_table *chain);
+void offp_adapt_contexts(offp_mpi_table *chain);
+void offp_adapt_timed_calls(offp_mpi_table *chain);
+void offp_adapt_job(offp_mpi_table *chain);
+void offp_adapt_pcontrol(offp_mpi_table *chain);
 
 /* For MPI_Abort from an error or signal handler, which passes by the features. */
 void offp_job_aborts(int code);

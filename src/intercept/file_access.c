@@ -50,7 +50,7 @@ static offp_status take_in_order(offp_mpi_file *file, int64_t bytes, int64_t *po
     OFFP_TRY(OFFP_MPI(MPI_Scan, &bytes, &through_own, 1, MPI_INT64_T, MPI_SUM, file->comm.mpi));
     first = through_own;
     offp_status status =
-        file->comm.rank == last ? offp_file_ask(file, 0, OFFP_ASK_ADD, &first) : OFFP_OK;
+        file->comm.rank == last ? offp_mpi_file_ask(file, 0, OFFP_ASK_ADD, &first) : OFFP_OK;
     first = status == OFFP_OK ? first : -1;
     OFFP_TRY(OFFP_MPI(MPI_Bcast, &first, 1, MPI_INT64_T, last, file->comm.mpi));
     *position = first + through_own - bytes;
@@ -67,15 +67,15 @@ static offp_status carry_out(offp_mpi_file *file, const file_access *it, int64_t
                        : it->where == AT_OWN_POINTER ? file->position
                                                      : bytes;
     if (it->where == AT_SHARED_POINTER)
-        OFFP_TRY(offp_file_ask(file, 0, OFFP_ASK_ADD, &position));
+        OFFP_TRY(offp_mpi_file_ask(file, 0, OFFP_ASK_ADD, &position));
     if (it->where == IN_RANK_ORDER)
         OFFP_TRY(take_in_order(file, bytes, &position));
     if (!offp_view_reaches(&file->view, position) ||
         !offp_view_reaches(&file->view, position + bytes))
         return OFFP_REFUSE(MPI_ERR_ARG, "%s reaches outside any file", it->call);
     if (bytes > 0)
-        OFFP_TRY(offp_file_move(file, it->writes, position, (void *)it->buffer, it->count, it->type,
-                                moved));
+        OFFP_TRY(offp_mpi_file_move(file, it->writes, position, (void *)it->buffer, it->count,
+                                    it->type, moved));
     if (it->where == AT_OWN_POINTER)
         file->position += bytes;
     return OFFP_OK;
@@ -86,9 +86,9 @@ static offp_status perform(offp_mpi_file *file, const file_access *it, int64_t *
 {
     int64_t bytes = *moved = 0;
     offp_status status = check(file, it, &bytes);
-    OFFP_TRY(it->meets ? offp_file_agree(file, it->call, 0, status) : status);
+    OFFP_TRY(it->meets ? offp_mpi_file_agree(file, it->call, 0, status) : status);
     status = carry_out(file, it, bytes, moved);
-    return it->meets ? offp_file_agree(file, it->call, 0, status) : status;
+    return it->meets ? offp_mpi_file_agree(file, it->call, 0, status) : status;
 }
 
 static void fill_in(MPI_Status *status, int64_t bytes)
@@ -104,7 +104,7 @@ static int at_once(offp_mpi_file *file, const file_access *it, MPI_Status *statu
     int64_t moved;
     offp_status outcome = perform(file, it, &moved);
     fill_in(status, moved);
-    return offp_files_leave(file, outcome);
+    return offp_mpi_files_leave(file, outcome);
 }
 
 static int query_request(void *moved, MPI_Status *status)
@@ -131,7 +131,7 @@ static int cancel_request(void *moved, int is_complete)
 static int with_request(offp_mpi_file *file, const file_access *it, MPI_Request *request)
 {
     if (!request)
-        return offp_files_leave(file, OFFP_REFUSE(MPI_ERR_REQUEST, "the request is NULL"));
+        return offp_mpi_files_leave(file, OFFP_REFUSE(MPI_ERR_REQUEST, "the request is NULL"));
     *request = MPI_REQUEST_NULL;
     int64_t *moved = malloc(sizeof *moved);
     offp_status status = moved ? perform(file, it, moved) : OFFP_FAIL_NOMEM();
@@ -142,7 +142,7 @@ static int with_request(offp_mpi_file *file, const file_access *it, MPI_Request 
         MPI_Grequest_complete(*request);
     else
         free(moved);
-    return offp_files_leave(file, status);
+    return offp_mpi_files_leave(file, status);
 }
 
 static int begin_split(offp_mpi_file *file, const file_access *it)
@@ -153,17 +153,17 @@ static int begin_split(offp_mpi_file *file, const file_access *it)
                              : OFFP_REFUSE(MPI_ERR_IO, "a split collective call has begun already");
     if (status == OFFP_OK)
         file->split_bytes = moved;
-    return offp_files_leave(file, status);
+    return offp_mpi_files_leave(file, status);
 }
 
 static int end_split(offp_mpi_file *file, MPI_Status *status)
 {
     if (file->split_bytes < 0)
-        return offp_files_leave(file,
-                                OFFP_REFUSE(MPI_ERR_IO, "no split collective call has begun"));
+        return offp_mpi_files_leave(file,
+                                    OFFP_REFUSE(MPI_ERR_IO, "no split collective call has begun"));
     fill_in(status, file->split_bytes);
     file->split_bytes = -1;
-    return offp_files_leave(file, OFFP_OK);
+    return offp_mpi_files_leave(file, OFFP_OK);
 }
 
 /* name, whether it has an offset, where, whether it meets, how it completes */
@@ -236,7 +236,7 @@ static int end_split(offp_mpi_file *file, MPI_Status *status)
 ALL(DEFINE)
 ENDS(DEFINE_END)
 
-void offp_link_file_access(offp_mpi_table *chain)
+void offp_adapt_file_access(offp_mpi_table *chain)
 {
 #define LINK(name, START, where, meets, END, writes, Buffer, Count, suffix)                        \
     chain->File_##name##suffix = file_##name##suffix;

@@ -9,8 +9,8 @@ static offp_status set_shared(offp_mpi_file *file, const char *call, offp_status
                               int64_t position)
 {
     if (status == OFFP_OK && file->comm.rank == 0)
-        status = offp_file_ask(file, 0, OFFP_ASK_SET, &position);
-    return offp_file_agree(file, call, 0, status);
+        status = offp_mpi_file_ask(file, 0, OFFP_ASK_SET, &position);
+    return offp_mpi_file_agree(file, call, 0, status);
 }
 
 static offp_status offset_in_file(const offp_view *view, int64_t position, MPI_Offset *offset)
@@ -31,8 +31,8 @@ static offp_status offset_in_file(const offp_view *view, int64_t position, MPI_O
 static offp_status find_current(offp_mpi_file *file, const char *call, MPI_Offset *displacement)
 {
     int64_t shared = 0;
-    OFFP_TRY(offp_file_agree(file, call, 0, OFFP_OK));
-    OFFP_TRY(offp_file_ask(file, 0, OFFP_ASK_ADD, &shared));
+    OFFP_TRY(offp_mpi_file_agree(file, call, 0, OFFP_OK));
+    OFFP_TRY(offp_mpi_file_ask(file, 0, OFFP_ASK_ADD, &shared));
     return *displacement == MPI_DISPLACEMENT_CURRENT
                ? offset_in_file(&file->view, shared, displacement)
                : OFFP_OK;
@@ -45,12 +45,12 @@ static int file_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype 
     OFFP_ON_TIER(File_set_view, handle, displacement, etype, filetype, datarep, info);
     if (datarep && strcasecmp(datarep, "native") != 0 && strcasecmp(datarep, "internal") != 0) {
         if (!file->holding.cache)
-            return offp_files_leave(
+            return offp_mpi_files_leave(
                 file, OFFP_REFUSE(MPI_ERR_UNSUPPORTED_DATAREP,
                                   "%s is in the tier, which has no data representation \"%.64s\"; "
                                   "use pmem_io_mode cache or off for it",
                                   file->path, datarep));
-        int result = offp_files_hand_over(file, "its data representation is not native");
+        int result = offp_mpi_files_hand_over(file, "its data representation is not native");
         return result != MPI_SUCCESS ? result
                                      : offp_files_next.File_set_view(handle, displacement, etype,
                                                                      filetype, datarep, info);
@@ -64,7 +64,7 @@ static int file_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype 
     if (status == OFFP_OK)
         status = result == MPI_SUCCESS ? offp_view_make(&view, displacement, etype, filetype)
                                        : OFFP_REFUSE(MPI_ERR_ARG, "a rank's view is bad");
-    if ((status = offp_file_agree(file, call, 0, status)) == OFFP_OK) {
+    if ((status = offp_mpi_file_agree(file, call, 0, status)) == OFFP_OK) {
         offp_layout_clear(&file->view.tile);
         file->view = view;
         file->position = 0;
@@ -72,7 +72,7 @@ static int file_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype 
     } else {
         offp_layout_clear(&view.tile);
     }
-    int left = offp_files_leave(file, result == MPI_SUCCESS ? status : OFFP_OK);
+    int left = offp_mpi_files_leave(file, result == MPI_SUCCESS ? status : OFFP_OK);
     return result == MPI_SUCCESS ? left : result;
 }
 
@@ -83,7 +83,7 @@ static offp_status seek(offp_mpi_file *file, MPI_Offset offset, int whence, int6
     if (file->amode & MPI_MODE_SEQUENTIAL)
         return OFFP_REFUSE(MPI_ERR_UNSUPPORTED_OPERATION, "%s is sequential", file->path);
     if (whence == MPI_SEEK_END) {
-        OFFP_TRY(offp_file_size(file, &from));
+        OFFP_TRY(offp_mpi_file_size(file, &from));
         from = offp_round_up(offp_view_bytes_within(&file->view, from), unit);
     }
     if ((whence != MPI_SEEK_SET && whence != MPI_SEEK_CUR && whence != MPI_SEEK_END) ||
@@ -98,7 +98,7 @@ static offp_status seek(offp_mpi_file *file, MPI_Offset offset, int whence, int6
 static int file_seek(MPI_File handle, MPI_Offset offset, int whence)
 {
     OFFP_ON_TIER(File_seek, handle, offset, whence);
-    return offp_files_leave(file, seek(file, offset, whence, &file->position));
+    return offp_mpi_files_leave(file, seek(file, offset, whence, &file->position));
 }
 
 static int file_seek_shared(MPI_File handle, MPI_Offset offset, int whence)
@@ -106,20 +106,21 @@ static int file_seek_shared(MPI_File handle, MPI_Offset offset, int whence)
     static const char call[] = "MPI_File_seek_shared";
     OFFP_ON_TIER(File_seek_shared, handle, offset, whence);
     int64_t position = 0;
-    offp_status status = offp_file_agree(file, call, offset, OFFP_OK);
+    offp_status status = offp_mpi_file_agree(file, call, offset, OFFP_OK);
     if (status != OFFP_OK)
-        return offp_files_leave(file, status);
+        return offp_mpi_files_leave(file, status);
     if (file->comm.rank == 0 &&
-        (status = offp_file_ask(file, 0, OFFP_ASK_ADD, &position)) == OFFP_OK)
+        (status = offp_mpi_file_ask(file, 0, OFFP_ASK_ADD, &position)) == OFFP_OK)
         status = seek(file, offset, whence, &position);
-    return offp_files_leave(file, set_shared(file, call, status, position));
+    return offp_mpi_files_leave(file, set_shared(file, call, status, position));
 }
 
 static int tell(offp_mpi_file *file, offp_status status, int64_t position, MPI_Offset *offset)
 {
     if (status == OFFP_OK && offset)
         *offset = position / file->view.etype_bytes;
-    return offp_files_leave(file, offset ? status : OFFP_REFUSE(MPI_ERR_ARG, "the offset is NULL"));
+    return offp_mpi_files_leave(file,
+                                offset ? status : OFFP_REFUSE(MPI_ERR_ARG, "the offset is NULL"));
 }
 
 static int file_get_position(MPI_File handle, MPI_Offset *offset)
@@ -132,7 +133,7 @@ static int file_get_position_shared(MPI_File handle, MPI_Offset *offset)
 {
     OFFP_ON_TIER(File_get_position_shared, handle, offset);
     int64_t position = 0;
-    offp_status status = offp_file_ask(file, 0, OFFP_ASK_ADD, &position);
+    offp_status status = offp_mpi_file_ask(file, 0, OFFP_ASK_ADD, &position);
     return tell(file, status, position, offset);
 }
 
@@ -140,10 +141,10 @@ static int file_get_byte_offset(MPI_File handle, MPI_Offset offset, MPI_Offset *
 {
     OFFP_ON_TIER(File_get_byte_offset, handle, offset, at);
     int64_t position = offset < 0 ? -1 : offp_saturating_mul(offset, file->view.etype_bytes);
-    return offp_files_leave(file, offset_in_file(&file->view, position, at));
+    return offp_mpi_files_leave(file, offset_in_file(&file->view, position, at));
 }
 
-void offp_link_file_pointers(offp_mpi_table *chain)
+void offp_adapt_file_pointers(offp_mpi_table *chain)
 {
     chain->File_set_view = file_set_view;
     chain->File_seek = file_seek;

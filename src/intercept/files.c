@@ -33,7 +33,7 @@ offp_mpi_table offp_files_next;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, offp_mpi_file) files;
 
-offp_mpi_file *offp_files_enter(MPI_File handle)
+offp_mpi_file *offp_mpi_files_enter(MPI_File handle)
 {
     pthread_mutex_lock(&lock);
     offp_mpi_file *file = LIST_FIRST(&files);
@@ -42,14 +42,14 @@ offp_mpi_file *offp_files_enter(MPI_File handle)
     pthread_mutex_unlock(&lock);
     if (file)
         pthread_mutex_lock(&file->lock);
-    offp_file_error_class = 0;
+    offp_mpi_file_error_class = 0;
     return file;
 }
 
 /* A class says all about a wrong argument, and programs try some on purpose. */
 static int raise_on(MPI_File handle, offp_status status)
 {
-    int class = offp_file_class_of(status);
+    int class = offp_mpi_file_class_of(status);
     if (status != OFFP_OK &&
         (status != OFFP_ERR_ARG || class == MPI_ERR_UNSUPPORTED_DATAREP ||
          class == MPI_ERR_UNSUPPORTED_OPERATION || class == MPI_ERR_INFO_VALUE))
@@ -59,7 +59,7 @@ static int raise_on(MPI_File handle, offp_status status)
     return class;
 }
 
-int offp_files_leave(offp_mpi_file *file, offp_status status)
+int offp_mpi_files_leave(offp_mpi_file *file, offp_status status)
 {
     pthread_mutex_unlock(&file->lock);
     return raise_on(file->handle, status);
@@ -96,13 +96,13 @@ static void say_why_not(int rank, const char *name, const char *reason)
         offp_warn("%s passes through to the stock MPI-IO: %s", name, reason);
 }
 
-int offp_files_hand_over(offp_mpi_file *file, const char *reason)
+int offp_mpi_files_hand_over(offp_mpi_file *file, const char *reason)
 {
     MPI_File handle = file->handle;
     bool is_atomic = file->is_atomic;
     say_why_not(file->comm.rank, file->path, reason);
     forget(file);
-    int result = raise_on(handle, offp_file_close(file, false));
+    int result = raise_on(handle, offp_mpi_file_close(file, false));
     return result == MPI_SUCCESS && is_atomic ? next.File_set_atomicity(handle, true) : result;
 }
 
@@ -128,7 +128,7 @@ static offp_status choose(const char *name, MPI_Info info, offp_hinted_settings 
     offp_io_mode mode =
         name && (!usual->paths || matches(usual->paths, name)) ? usual->mode : OFFP_IO_OFF;
     *hinted = (offp_hinted_settings){0};
-    offp_file_error_class = 0;
+    offp_mpi_file_error_class = 0;
     if (name && offp_hint_get(info, MODE_KEY, value) && !offp_parse_io_mode(value, &mode))
         return OFFP_REFUSE(MPI_ERR_INFO_VALUE, MODE_KEY " is \"%.100s\"; use cache, fs or off",
                            value);
@@ -138,7 +138,7 @@ static offp_status choose(const char *name, MPI_Info info, offp_hinted_settings 
     if (status != OFFP_OK)
         hinted->settings = *offp_process_settings();
     hinted->settings.io.mode = mode;
-    offp_file_error_class = status == OFFP_OK ? 0 : MPI_ERR_INFO_VALUE;
+    offp_mpi_file_error_class = status == OFFP_OK ? 0 : MPI_ERR_INFO_VALUE;
     return status;
 }
 
@@ -169,10 +169,10 @@ static offp_status admit(offp_mpi_file *file, MPI_File *handle)
 {
     offp_status status = OFFP_OK;
     if (file->amode & MPI_MODE_APPEND)
-        status = offp_file_size(file, &file->position);
+        status = offp_mpi_file_size(file, &file->position);
     if (file->comm.rank == 0)
         file->holding.board->pointer = file->position;
-    OFFP_TRY(offp_file_agree(file, "MPI_File_open", 0, status));
+    OFFP_TRY(offp_mpi_file_agree(file, "MPI_File_open", 0, status));
     pthread_mutex_lock(&lock);
     LIST_INSERT_HEAD(&files, file, entry);
     pthread_mutex_unlock(&lock);
@@ -186,15 +186,15 @@ static int open_in_tier(offp_mpi_file *file, MPI_Comm comm, const char *name, MP
     bool is_elsewhere = false;
     offp_status status = check_amode(file->amode);
     if (status == OFFP_OK)
-        status = offp_file_attach_parts(file, &is_elsewhere);
+        status = offp_mpi_file_attach_parts(file, &is_elsewhere);
     if (status == OFFP_OK && !is_elsewhere)
-        status = offp_file_agree(file, "MPI_File_open", 0, open_stand_in(file, info));
+        status = offp_mpi_file_agree(file, "MPI_File_open", 0, open_stand_in(file, info));
     if (status == OFFP_OK && !is_elsewhere && (status = admit(file, handle)) == OFFP_OK)
         return MPI_SUCCESS;
     int amode = file->amode, class = raise_without_file(status);
     if (file->handle != MPI_FILE_NULL)
         next.File_close(&file->handle);
-    offp_file_destroy(file);
+    offp_mpi_file_destroy(file);
     *handle = MPI_FILE_NULL;
     return is_elsewhere ? next.File_open(comm, name, amode, info, handle) : class;
 }
@@ -204,7 +204,7 @@ static offp_status attach_cache(offp_mpi_file *file, MPI_File *handle)
     if (file->amode & MPI_MODE_SEQUENTIAL)
         return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "it is sequential");
     file->handle = *handle;
-    OFFP_TRY(offp_file_attach_cache(file));
+    OFFP_TRY(offp_mpi_file_attach_cache(file));
     return admit(file, handle);
 }
 
@@ -213,14 +213,14 @@ static int open_cached(offp_mpi_file *file, MPI_Comm comm, const char *name, MPI
                        MPI_File *handle)
 {
     offp_error obstacle = {0};
-    offp_error_keep(&obstacle, offp_file_recover(file));
+    offp_error_keep(&obstacle, offp_mpi_file_recover(file));
     int result = next.File_open(comm, name, file->amode, info, handle);
     if (result == MPI_SUCCESS && offp_error_raise(&obstacle) == OFFP_OK &&
         attach_cache(file, handle) == OFFP_OK)
         return MPI_SUCCESS;
     if (result == MPI_SUCCESS)
         say_why_not(file->comm.rank, name, offp_last_cause());
-    offp_file_destroy(file);
+    offp_mpi_file_destroy(file);
     return result;
 }
 
@@ -235,19 +235,19 @@ static int file_open(MPI_Comm comm, const char *name, int amode, MPI_Info info, 
     if (is_inter)
         return next.File_open(comm, name, amode, info, handle);
     /* A failure has been warned of, and comes up again in the cache's recovery. */
-    offp_files_await(name);
+    offp_mpi_files_await(name);
     offp_status status = choose(name, info, &hinted);
     offp_io_mode mode = hinted.settings.io.mode;
     if (status != OFFP_OK && mode == OFFP_IO_OFF)
         return *handle = MPI_FILE_NULL, raise_without_file(status);
     if (mode == OFFP_IO_OFF)
         return next.File_open(comm, name, amode, info, handle);
-    if ((status = offp_file_begin(comm, name, amode, &hinted, status, &file)) == OFFP_OK) {
+    if ((status = offp_mpi_file_begin(comm, name, amode, &hinted, status, &file)) == OFFP_OK) {
         file->searches_machine = offp_hint_get(info, OFFP_SEARCH_KEY, value);
         return (mode == OFFP_IO_CACHE ? open_cached : open_in_tier)(file, comm, name, info, handle);
     }
     *handle = MPI_FILE_NULL;
-    offp_file_error_class = MPI_ERR_INFO_VALUE;
+    offp_mpi_file_error_class = MPI_ERR_INFO_VALUE;
     if (mode == OFFP_IO_FS || status == OFFP_ERR_MISMATCH || status == OFFP_ERR_ARG)
         return raise_without_file(status);
     int rank;
@@ -258,11 +258,11 @@ static int file_open(MPI_Comm comm, const char *name, int amode, MPI_Info info, 
 
 static int file_close(MPI_File *handle)
 {
-    offp_mpi_file *file = handle ? offp_files_enter(*handle) : NULL;
+    offp_mpi_file *file = handle ? offp_mpi_files_enter(*handle) : NULL;
     if (!file)
         return next.File_close(handle);
     forget(file);
-    int result = raise_on(*handle, offp_file_close(file, file->comm.settings.io.lingers));
+    int result = raise_on(*handle, offp_mpi_file_close(file, file->comm.settings.io.lingers));
     int closed = next.File_close(handle);
     return result != MPI_SUCCESS ? result : closed;
 }
@@ -272,18 +272,18 @@ static offp_status delete_from_tier(const char *name, const offp_settings *setti
 {
     char path[PATH_MAX], tier[PATH_MAX], directory[PATH_MAX];
     OFFP_TRY(offp_store_find(name, path));
-    OFFP_TRY(offp_tier_find(settings->tier, offp_file_tier_number(settings), tier));
-    OFFP_TRY(offp_file_directory(tier, directory));
+    OFFP_TRY(offp_tier_find(settings->tier, offp_mpi_file_tier_number(settings), tier));
+    OFFP_TRY(offp_mpi_file_directory(tier, directory));
     if (settings->io.mode == OFFP_IO_CACHE) {
         offp_caches_settle(directory, &(offp_recovery){path, .remedy = OFFP_DISCARD});
         return OFFP_OK;
     }
     offp_file_parts parts = {0};
-    offp_status status = offp_parts_find(directory, path, &parts);
+    offp_status status = offp_file_parts_find(directory, path, &parts);
     *is_done = parts.count > 0 && !parts.items->header.is_deleted;
     if (status == OFFP_OK)
-        status = offp_parts_delete(&parts);
-    offp_parts_close(&parts);
+        status = offp_file_parts_delete(&parts);
+    offp_file_parts_close(&parts);
     return status;
 }
 
@@ -292,7 +292,7 @@ static int file_delete(const char *name, MPI_Info info)
     offp_hinted_settings hinted;
     bool is_done = false;
     if (name)
-        offp_files_await(name);
+        offp_mpi_files_await(name);
     offp_status status = choose(name, info, &hinted);
     if (hinted.settings.io.mode != OFFP_IO_OFF) {
         status = status == OFFP_OK ? delete_from_tier(name, &hinted.settings, &is_done) : status;
@@ -308,13 +308,13 @@ static int finalize(void)
     offp_mpi_file *file;
     LIST_FOREACH (file, &files, entry)
         if (file->holding.cache)
-            offp_error_keep(&error, offp_file_drain_all(file));
+            offp_error_keep(&error, offp_mpi_file_drain_all(file));
     if (offp_error_raise(&error) != OFFP_OK)
         offp_warn("%s; the data is still on the tier, for offpath io drain", offp_last_cause());
-    offp_error_keep(&error, offp_files_await(NULL));
+    offp_error_keep(&error, offp_mpi_files_await(NULL));
     int result = next.Finalize();
     /* The program's callbacks may have closed more. */
-    offp_error_keep(&error, offp_files_await(NULL));
+    offp_error_keep(&error, offp_mpi_files_await(NULL));
     LIST_FOREACH (file, &files, entry) {
         offp_error_keep(&error, offp_keeper_join(file->keeper));
         offp_cache_retire(file->holding.cache);
@@ -325,32 +325,32 @@ static int finalize(void)
 
 static int file_sync(MPI_File handle)
 {
-    offp_mpi_file *file = offp_files_enter(handle);
+    offp_mpi_file *file = offp_mpi_files_enter(handle);
     if (!file)
         return next.File_sync(handle);
     if (file->amode & MPI_MODE_RDONLY)
-        return offp_files_leave(file,
-                                OFFP_REFUSE(NOT_WRITABLE, "%s is open only to read", file->path));
-    return offp_files_leave(file, offp_file_sync(file, "MPI_File_sync", true));
+        return offp_mpi_files_leave(
+            file, OFFP_REFUSE(NOT_WRITABLE, "%s is open only to read", file->path));
+    return offp_mpi_files_leave(file, offp_mpi_file_sync(file, "MPI_File_sync", true));
 }
 
 static offp_status resize(offp_mpi_file *file, const char *call, MPI_Offset size, bool only_grows)
 {
     if (file->amode & MPI_MODE_RDONLY)
         return OFFP_REFUSE(NOT_WRITABLE, "%s is open only to read", file->path);
-    return offp_file_resize(file, call, size, only_grows);
+    return offp_mpi_file_resize(file, call, size, only_grows);
 }
 
 static int file_set_size(MPI_File handle, MPI_Offset size)
 {
     OFFP_ON_TIER(File_set_size, handle, size);
-    return offp_files_leave(file, resize(file, "MPI_File_set_size", size, false));
+    return offp_mpi_files_leave(file, resize(file, "MPI_File_set_size", size, false));
 }
 
 static int file_preallocate(MPI_File handle, MPI_Offset size)
 {
     OFFP_ON_TIER(File_preallocate, handle, size);
-    return offp_files_leave(file, resize(file, "MPI_File_preallocate", size, true));
+    return offp_mpi_files_leave(file, resize(file, "MPI_File_preallocate", size, true));
 }
 
 static int file_get_size(MPI_File handle, MPI_Offset *size)
@@ -358,25 +358,26 @@ static int file_get_size(MPI_File handle, MPI_Offset *size)
     OFFP_ON_TIER(File_get_size, handle, size);
     int64_t found;
     offp_status status =
-        size ? offp_file_size(file, &found) : OFFP_REFUSE(MPI_ERR_ARG, "the size is NULL");
+        size ? offp_mpi_file_size(file, &found) : OFFP_REFUSE(MPI_ERR_ARG, "the size is NULL");
     if (status == OFFP_OK)
         *size = found;
-    return offp_files_leave(file, status);
+    return offp_mpi_files_leave(file, status);
 }
 
 static int file_set_atomicity(MPI_File handle, int flag)
 {
     OFFP_ON_TIER(File_set_atomicity, handle, flag);
-    offp_status status = offp_file_agree(file, "MPI_File_set_atomicity", flag != 0, OFFP_OK);
+    offp_status status = offp_mpi_file_agree(file, "MPI_File_set_atomicity", flag != 0, OFFP_OK);
     file->is_atomic = status == OFFP_OK ? flag : file->is_atomic;
-    return offp_files_leave(file, status);
+    return offp_mpi_files_leave(file, status);
 }
 
 static int give(offp_mpi_file *file, int value, int *place)
 {
     if (place)
         *place = value;
-    return offp_files_leave(file, place ? OFFP_OK : OFFP_REFUSE(MPI_ERR_ARG, "the place is NULL"));
+    return offp_mpi_files_leave(file,
+                                place ? OFFP_OK : OFFP_REFUSE(MPI_ERR_ARG, "the place is NULL"));
 }
 
 static int file_get_atomicity(MPI_File handle, int *flag)
@@ -395,25 +396,25 @@ static int file_get_group(MPI_File handle, MPI_Group *group)
 {
     OFFP_ON_TIER(File_get_group, handle, group);
     bool is_given = group && next.Comm_group(file->comm.mpi, group) == MPI_SUCCESS;
-    return offp_files_leave(file,
-                            is_given ? OFFP_OK : OFFP_REFUSE(MPI_ERR_ARG, "the group is NULL"));
+    return offp_mpi_files_leave(file,
+                                is_given ? OFFP_OK : OFFP_REFUSE(MPI_ERR_ARG, "the group is NULL"));
 }
 
 /* Open MPI hands back any key, so one that did not hold is put right. */
 static int file_get_info(MPI_File handle, MPI_Info *info)
 {
     char value[MPI_MAX_INFO_VAL + 1];
-    offp_mpi_file *file = offp_files_enter(handle);
+    offp_mpi_file *file = offp_mpi_files_enter(handle);
     const char *mode = !file ? "off" : file->holding.cache ? "cache" : "fs";
     if (file)
-        offp_files_leave(file, OFFP_OK);
+        offp_mpi_files_leave(file, OFFP_OK);
     int result = next.File_get_info(handle, info);
     return result == MPI_SUCCESS && (file || offp_hint_get(*info, MODE_KEY, value))
                ? next.Info_set(*info, MODE_KEY, mode)
                : result;
 }
 
-void offp_link_files(offp_mpi_table *chain)
+void offp_adapt_files(offp_mpi_table *chain)
 {
     next = *chain;
     chain->File_open = file_open;
@@ -429,6 +430,6 @@ void offp_link_files(offp_mpi_table *chain)
     chain->File_get_group = file_get_group;
     chain->File_get_info = file_get_info;
     chain->Finalize = finalize;
-    offp_link_file_access(chain);
-    offp_link_file_pointers(chain);
+    offp_adapt_file_access(chain);
+    offp_adapt_file_pointers(chain);
 }

@@ -173,7 +173,7 @@ def adapter(name: str, header: str, bodies: List[Tuple[Function, List[str]]]) ->
         text += function(f"static {f.result} {name}_{f.name}({f.parameters})", body)
     links = [f"chain->{f.name} = {name}_{f.name};" for f, _ in bodies]
     return text + function(
-        f"void offp_link_{name}(offp_mpi_table *chain)", ["next = *chain;", *links]
+        f"void offp_adapt_{name}(offp_mpi_table *chain)", ["next = *chain;", *links]
     )
 
 

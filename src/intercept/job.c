@@ -6,7 +6,7 @@
 #include "intercept/ranks.h"
 #include "intercept/staging.h"
 #include "intercept/termination.h"
-#include "meter/link.h"
+#include "meter/reporter.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -202,7 +202,7 @@ static int abort_job(MPI_Comm comm, int code)
     return next.Abort(comm, code);
 }
 
-void offp_link_job(offp_mpi_table *chain)
+void offp_adapt_job(offp_mpi_table *chain)
 {
     next = *chain;
     chain->Init = init;

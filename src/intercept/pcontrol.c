@@ -58,7 +58,7 @@ static int pcontrol(int level, const char *pointer)
     return next.Pcontrol(level, pointer);
 }
 
-void offp_link_pcontrol(offp_mpi_table *chain)
+void offp_adapt_pcontrol(offp_mpi_table *chain)
 {
     next = *chain;
     chain->Pcontrol = pcontrol;

@@ -137,7 +137,7 @@ static int init(int *argc, char ***argv)
     return client ? init_thread(argc, argv, MPI_THREAD_SINGLE, &(int){0}) : next.Init(argc, argv);
 }
 
-void offp_link_contexts(offp_mpi_table *chain)
+void offp_adapt_contexts(offp_mpi_table *chain)
 {
     next = *chain;
     chain->Init = init;

@@ -46,7 +46,7 @@ static offp_status open_side(side *self)
     if (!offp_is_on_device(self->buffer))
         return OFFP_OK;
     OFFP_TRY(offp_staged_open_walk(self->buffer, &self->walk));
-    return offp_pool_take(self->walk.accelerator, 2 * (int64_t)PIECE, &self->pieces);
+    return offp_staging_take(self->walk.accelerator, 2 * (int64_t)PIECE, &self->pieces);
 }
 
 static char *piece_at(const side *self, int64_t number, int64_t at)
@@ -101,7 +101,7 @@ int offp_pipeline_run(const offp_pipeline *call)
     for (size_t i = 0; i < OFFP_COUNT_OF(sides); i++) {
         if (failure.status != OFFP_OK)
             finish(&sides[i]);
-        offp_pool_give(&sides[i].pieces);
+        offp_staging_give(&sides[i].pieces);
         offp_walk_close(&sides[i].walk);
     }
     return failure.status == OFFP_OK ? result

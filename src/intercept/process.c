@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "collect/collector.h"
 #include "intercept/modules.h"
-#include "meter/link.h"
 #include "meter/meter.h"
+#include "meter/reporter.h"
 
 #include <dlfcn.h>
 #include <errno.h>

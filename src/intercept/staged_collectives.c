@@ -213,7 +213,7 @@ static int piped_Allreduce(VALUES, MPI_Comm comm)
     return reduce(in, out, count, type, op, MPI_UNDEFINED, comm);
 }
 
-void offp_link_staged_collectives(offp_mpi_table *chain)
+void offp_adapt_staged_collectives(offp_mpi_table *chain)
 {
     next = *chain;
     chain->Reduce = piped_Reduce;

@@ -179,14 +179,14 @@ static int staged_Sendrecv_replace(void *address, int count, MPI_Datatype type, 
                            status);
 }
 
-void offp_link_persistent_requests(offp_mpi_table *chain)
+void offp_adapt_persistent_requests(offp_mpi_table *chain)
 {
     next = *chain;
 #define LINK(name) chain->name = staged_##name
     LINK(Send_init), LINK(Rsend_init), LINK(Recv_init);
 }
 
-void offp_link_staged_messages(offp_mpi_table *chain)
+void offp_adapt_staged_messages(offp_mpi_table *chain)
 {
     LINK(Send), LINK(Rsend), LINK(Ssend), LINK(Bsend), LINK(Ssend_init), LINK(Bsend_init);
     LINK(Isend), LINK(Irsend), LINK(Issend), LINK(Ibsend), LINK(Irecv);

@@ -89,13 +89,13 @@ static int init_thread(int *argc, char ***argv, int required, int *provided)
     return look_for_gpus(next.Init_thread(argc, argv, required, provided));
 }
 
-void offp_link_staging(offp_mpi_table *chain)
+void offp_adapt_staging(offp_mpi_table *chain)
 {
     next = *chain;
     chain->Init = init;
     chain->Init_thread = init_thread;
-    offp_link_staged_messages(chain);
-    offp_link_staged_collectives(chain);
+    offp_adapt_staged_messages(chain);
+    offp_adapt_staged_collectives(chain);
 }
 
 static offp_status lay_out(const offp_described *buffer, offp_layout *layout)
@@ -196,7 +196,7 @@ static offp_status stand_in(offp_staged *staged, const offp_layout *layout, bool
     OFFP_TRY(offp_walk_open_layout(layout, true, &staged->walk));
     if (!staged->walk.accelerator)
         return OFFP_OK;
-    OFFP_TRY(offp_pool_take(staged->walk.accelerator, layout->bytes, &staged->packed));
+    OFFP_TRY(offp_staging_take(staged->walk.accelerator, layout->bytes, &staged->packed));
     const char *block = offp_layout_contiguous(layout);
     staged->goes_packed = !block && may_pack && layout->bytes <= INT_MAX;
     if (!block && !staged->goes_packed)
@@ -253,7 +253,7 @@ void offp_staged_close(offp_staged *staged)
     if (staged->shadow)
         munmap(staged->shadow, staged->shadow_bytes);
     offp_layout_clear(&staged->in_shadow);
-    offp_pool_give(&staged->packed);
+    offp_staging_give(&staged->packed);
     offp_walk_close(&staged->walk);
     *staged = (offp_staged){0};
 }

@@ -57,11 +57,11 @@ offp_status offp_staged_finish(const offp_staged *staged);
 void offp_staged_close(offp_staged *staged);
 
 /* Pinning is slow, so these keep memory for the next call. */
-offp_status offp_pool_take(offp_accelerator *accelerator, int64_t bytes, offp_pinned *pinned);
-void offp_pool_give(offp_pinned *pinned);
+offp_status offp_staging_take(offp_accelerator *accelerator, int64_t bytes, offp_pinned *pinned);
+void offp_staging_give(offp_pinned *pinned);
 
-void offp_link_staged_messages(offp_mpi_table *chain);
-void offp_link_staged_collectives(offp_mpi_table *chain);
+void offp_adapt_staged_messages(offp_mpi_table *chain);
+void offp_adapt_staged_collectives(offp_mpi_table *chain);
 
 /* A failure becomes a warning with its cause, and goes to the communicator's error handler. */
 int offp_staging_result(offp_status status, MPI_Comm comm);

@@ -66,7 +66,7 @@ static offp_pinned remove_at(size_t index)
     return taken;
 }
 
-offp_status offp_pool_take(offp_accelerator *accelerator, int64_t bytes, offp_pinned *pinned)
+offp_status offp_staging_take(offp_accelerator *accelerator, int64_t bytes, offp_pinned *pinned)
 {
     int64_t size = SMALLEST;
     while (size < offp_min(bytes, COARSEST))
@@ -95,7 +95,7 @@ static void keep(const offp_pinned *pinned)
     kept_bytes += pinned->bytes;
 }
 
-void offp_pool_give(offp_pinned *pinned)
+void offp_staging_give(offp_pinned *pinned)
 {
     if (!pinned->accelerator) {
         offp_pinned_close(pinned, false);

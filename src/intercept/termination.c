@@ -1,7 +1,7 @@
 #include "intercept/termination.h"
 
 #include "base/crash_handler.h"
-#include "meter/link.h"
+#include "meter/reporter.h"
 
 #include <dlfcn.h>
 #include <string.h>

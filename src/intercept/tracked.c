@@ -21,7 +21,8 @@ static bool is_in_use(void)
     return __builtin_expect(atomic_load_explicit(&tracked_count, memory_order_relaxed) > 0, 0);
 }
 
-offp_status offp_buffers_deliver(offp_buffers *buffers, const MPI_Status *status)
+/* Begins to take the output to the device; `status` may be NULL unless it is a message's. */
+static offp_status deliver_output(offp_buffers *buffers, const MPI_Status *status)
 {
     int cancelled = 0;
     if (!buffers->output.walk.accelerator)
@@ -42,7 +43,7 @@ int offp_buffers_conclude(offp_buffers *buffers, offp_status status, int result,
                           const MPI_Status *received, MPI_Comm comm)
 {
     if (status == OFFP_OK && result == MPI_SUCCESS) {
-        status = offp_buffers_deliver(buffers, received);
+        status = deliver_output(buffers, received);
         offp_status finished = offp_staged_finish(&buffers->output);
         status = status == OFFP_OK ? finished : status;
     }
@@ -255,7 +256,7 @@ static void complete(completion *self, int index, const MPI_Status *status, int 
         return;
     tracked->is_active = false;
     if (result == MPI_SUCCESS)
-        offp_error_keep(&self->failure, offp_buffers_deliver(&tracked->buffers, status));
+        offp_error_keep(&self->failure, deliver_output(&tracked->buffers, status));
 }
 
 static int end(completion *self, const MPI_Request requests[], int result)
@@ -331,7 +332,7 @@ static int finalize(void)
     return next.Finalize();
 }
 
-void offp_link_tracked(offp_mpi_table *chain)
+void offp_adapt_tracked(offp_mpi_table *chain)
 {
     next = *chain;
     chain->Start = start;

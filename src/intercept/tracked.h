@@ -13,9 +13,6 @@ typedef struct {
     bool is_message; /* the status tells how much has arrived */
 } offp_buffers;
 
-/* Begins to take the output to the device; `status` may be NULL unless it is a message's. */
-offp_status offp_buffers_deliver(offp_buffers *buffers, const MPI_Status *status);
-
 /* Behind a blocking call, which returned `result`, or was not made because of `status`. */
 int offp_buffers_conclude(offp_buffers *buffers, offp_status status, int result,
                           const MPI_Status *received, MPI_Comm comm);

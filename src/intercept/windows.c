@@ -190,7 +190,7 @@ static int win_get_info(MPI_Win win, MPI_Info *info)
     return next.Info_set(*info, "pmem_version", text);
 }
 
-void offp_link_persistent_windows(offp_mpi_table *chain)
+void offp_adapt_persistent_windows(offp_mpi_table *chain)
 {
     next = *chain;
     chain->Win_allocate = win_allocate;

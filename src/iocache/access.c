@@ -13,40 +13,41 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-_Thread_local int offp_file_error_class;
+_Thread_local int offp_mpi_file_error_class;
 
-int offp_file_class_of(offp_status status)
+int offp_mpi_file_class_of(offp_status status)
 {
-    return status == OFFP_OK        ? MPI_SUCCESS
-           : status == OFFP_ERR_ARG ? offp_file_error_class ? offp_file_error_class : MPI_ERR_ARG
+    return status == OFFP_OK ? MPI_SUCCESS
+           : status == OFFP_ERR_ARG
+               ? offp_mpi_file_error_class ? offp_mpi_file_error_class : MPI_ERR_ARG
            : status == OFFP_ERR_MISMATCH ? MPI_ERR_NOT_SAME
            : status == OFFP_ERR_NOSPACE  ? MPI_ERR_NO_SPACE
            : status == OFFP_ERR_NOMEM    ? MPI_ERR_NO_MEM
                                          : MPI_ERR_IO;
 }
 
-offp_status offp_file_agree(offp_mpi_file *file, const char *call, int64_t value,
-                            offp_status status)
+offp_status offp_mpi_file_agree(offp_mpi_file *file, const char *call, int64_t value,
+                                offp_status status)
 {
-    offp_fact facts[] = {{"", status == OFFP_ERR_ARG ? offp_file_error_class : 0, OFFP_TALLY},
+    offp_fact facts[] = {{"", status == OFFP_ERR_ARG ? offp_mpi_file_error_class : 0, OFFP_TALLY},
                          {"an argument", value, OFFP_NUMBER}};
     offp_spread spreads[OFFP_COUNT_OF(facts)] = {{0}};
     status = offp_agree_to(
         &file->comm, &(offp_motion){call, OFFP_COUNT_OF(facts), facts, spreads, NULL}, status);
-    offp_file_error_class = (int)spreads[0].most;
+    offp_mpi_file_error_class = (int)spreads[0].most;
     return status;
 }
 
-offp_status offp_file_ask(offp_mpi_file *file, int node, offp_ask ask, int64_t *value)
+offp_status offp_mpi_file_ask(offp_mpi_file *file, int node, offp_ask ask, int64_t *value)
 {
     return node == file->node ? offp_holding_ask(&file->holding, ask, value)
                               : offp_line_ask(&file->routes[node].line, ask, value);
 }
 
-offp_status offp_file_drain_all(offp_mpi_file *file)
+offp_status offp_mpi_file_drain_all(offp_mpi_file *file)
 {
     for (int node = 0; node < file->nodes; node++) {
-        offp_status status = offp_file_ask(file, node, OFFP_ASK_FLUSH, &(int64_t){false});
+        offp_status status = offp_mpi_file_ask(file, node, OFFP_ASK_FLUSH, &(int64_t){false});
         OFFP_TRY(status == OFFP_ERR_STATE ? OFFP_OK : status);
     }
     return OFFP_OK;
@@ -58,7 +59,7 @@ static offp_status size_up_to(offp_mpi_file *file, int64_t enough, int64_t *size
     *size = 0;
     for (int i = 0; i < file->nodes && *size < enough; i++) {
         int64_t end = 0, real = 0;
-        OFFP_TRY(offp_file_ask(file, (file->node + i) % file->nodes, OFFP_ASK_END, &end));
+        OFFP_TRY(offp_mpi_file_ask(file, (file->node + i) % file->nodes, OFFP_ASK_END, &end));
         if (i == 0 && file->real >= 0)
             OFFP_TRY(offp_io_size(file->real, file->path, &real));
         *size = offp_max(*size, offp_max(end, real));
@@ -66,7 +67,7 @@ static offp_status size_up_to(offp_mpi_file *file, int64_t enough, int64_t *size
     return OFFP_OK;
 }
 
-offp_status offp_file_size(offp_mpi_file *file, int64_t *size)
+offp_status offp_mpi_file_size(offp_mpi_file *file, int64_t *size)
 {
     return size_up_to(file, INT64_MAX, size);
 }
@@ -177,7 +178,7 @@ static offp_status take_turn(offp_mpi_file *file)
     double began = offp_now(), limit = file->comm.settings.timeout;
     for (double nap = FIRST_NAP;; nap = fmin(2 * nap, LONGEST_NAP)) {
         int64_t was_locked = true;
-        OFFP_TRY(offp_file_ask(file, 0, OFFP_ASK_LOCK, &was_locked));
+        OFFP_TRY(offp_mpi_file_ask(file, 0, OFFP_ASK_LOCK, &was_locked));
         if (!was_locked)
             return OFFP_OK;
         if (limit > 0 && offp_now() - began > limit)
@@ -187,8 +188,8 @@ static offp_status take_turn(offp_mpi_file *file)
     }
 }
 
-offp_status offp_file_move(offp_mpi_file *file, bool writes, int64_t position, void *buffer,
-                           MPI_Count count, MPI_Datatype type, int64_t *moved)
+offp_status offp_mpi_file_move(offp_mpi_file *file, bool writes, int64_t position, void *buffer,
+                               MPI_Count count, MPI_Datatype type, int64_t *moved)
 {
     *moved = 0;
     if (count == 0 || offp_view_is_empty(&file->view))
@@ -198,13 +199,13 @@ offp_status offp_file_move(offp_mpi_file *file, bool writes, int64_t position, v
     OFFP_TRY(take_turn(file));
     offp_error error = {0};
     offp_error_keep(&error, move_typed(file, writes, position, buffer, count, type, moved));
-    offp_error_keep(&error, offp_file_ask(file, 0, OFFP_ASK_LOCK, &(int64_t){false}));
+    offp_error_keep(&error, offp_mpi_file_ask(file, 0, OFFP_ASK_LOCK, &(int64_t){false}));
     return offp_error_raise(&error);
 }
 
-offp_status offp_file_sync(offp_mpi_file *file, const char *call, bool durably)
+offp_status offp_mpi_file_sync(offp_mpi_file *file, const char *call, bool durably)
 {
-    OFFP_TRY(offp_file_agree(file, call, 0, OFFP_OK));
+    OFFP_TRY(offp_mpi_file_agree(file, call, 0, OFFP_OK));
     /* All ranks of a node drain, each what the others have not begun. */
     offp_status status = OFFP_OK;
     if (!(file->amode & MPI_MODE_RDONLY) && (file->leads || file->holding.cache))
@@ -213,7 +214,7 @@ offp_status offp_file_sync(offp_mpi_file *file, const char *call, bool durably)
     /* From now on the real file knows its size, and others may change that. */
     if (status == OFFP_OK && file->holding.cache)
         status = offp_holding_ask(&file->holding, OFFP_ASK_RESIZE, &(int64_t){0});
-    return offp_file_agree(file, call, 0, status);
+    return offp_mpi_file_agree(file, call, 0, status);
 }
 
 static offp_status resize_real(const offp_mpi_file *file, int64_t size, bool reserves)
@@ -224,20 +225,21 @@ static offp_status resize_real(const offp_mpi_file *file, int64_t size, bool res
     return cause ? offp_io_failure("resize", file->path, cause) : OFFP_OK;
 }
 
-offp_status offp_file_resize(offp_mpi_file *file, const char *call, int64_t size, bool only_grows)
+offp_status offp_mpi_file_resize(offp_mpi_file *file, const char *call, int64_t size,
+                                 bool only_grows)
 {
     offp_status status = OFFP_OK;
     if (size < 0 || !offp_view_reaches(&OFFP_BYTE_VIEW, size))
         status = OFFP_REFUSE(MPI_ERR_ARG, "%s was given the size %" PRId64, call, size);
-    OFFP_TRY(offp_file_agree(file, call, size, status));
+    OFFP_TRY(offp_mpi_file_agree(file, call, size, status));
     int64_t end = 0;
     if (file->leads && (status = offp_holding_ask(&file->holding, OFFP_ASK_END, &end)) == OFFP_OK &&
         file->holding.cache && end > size)
         status = offp_holding_ask(&file->holding, OFFP_ASK_FLUSH, &(int64_t){false});
-    OFFP_TRY(offp_file_agree(file, call, 0, status));
+    OFFP_TRY(offp_mpi_file_agree(file, call, 0, status));
     if (file->leads && !(only_grows && end >= size))
         status = offp_holding_ask(&file->holding, OFFP_ASK_RESIZE, &(int64_t){size});
     if (status == OFFP_OK && file->real >= 0 && file->comm.rank == 0)
         status = resize_real(file, size, only_grows);
-    return offp_file_agree(file, call, 0, status);
+    return offp_mpi_file_agree(file, call, 0, status);
 }

@@ -20,7 +20,7 @@ static offp_status release(offp_mpi_file *file)
     offp_status status = offp_keeper_join(file->keeper);
     offp_proxy_stop(file->proxy);
     offp_cache_retire(file->holding.cache);
-    offp_parts_close(&file->holding.parts);
+    offp_file_parts_close(&file->holding.parts);
     if (file->holding.board)
         munmap(file->holding.board, sizeof *file->holding.board);
     if (file->real >= 0)
@@ -42,10 +42,10 @@ static void hang_up(offp_mpi_file *file)
         *route = (offp_route){.line = route->line};
     }
     offp_layout_clear(&file->view.tile);
-    offp_file_leave_comm(file);
+    offp_mpi_file_leave_comm(file);
 }
 
-offp_status offp_file_destroy(offp_mpi_file *file)
+offp_status offp_mpi_file_destroy(offp_mpi_file *file)
 {
     if (!file)
         return OFFP_OK;
@@ -68,14 +68,14 @@ static void note_loss(offp_status status)
 
 static offp_status await_drain(offp_mpi_file *file)
 {
-    OFFP_TRY(offp_file_drain_all(file));
+    OFFP_TRY(offp_mpi_file_drain_all(file));
     note_loss(release(file));
     offp_status status =
         offp_caches_settle(file->directory, &(offp_recovery){file->path, .remedy = OFFP_FINISH});
     return status == OFFP_ERR_STATE ? OFFP_OK : status;
 }
 
-offp_status offp_files_await(const char *name)
+offp_status offp_mpi_files_await(const char *name)
 {
     char path[PATH_MAX] = "";
     offp_error error = {0};
@@ -94,7 +94,7 @@ offp_status offp_files_await(const char *name)
             offp_cache_drain(file->holding.cache,
                              false); /* beside the keeper, who tells the outcome */
         LIST_REMOVE(file, entry);
-        note_loss(offp_file_destroy(file));
+        note_loss(offp_mpi_file_destroy(file));
     }
     if (!name)
         error = first_loss;
@@ -114,26 +114,26 @@ static void linger(offp_mpi_file *file)
     pthread_mutex_unlock(&lock);
 }
 
-offp_status offp_file_close(offp_mpi_file *file, bool lingers)
+offp_status offp_mpi_file_close(offp_mpi_file *file, bool lingers)
 {
     offp_error error = {0};
     bool deletes = file->amode & MPI_MODE_DELETE_ON_CLOSE;
     lingers &= file->holding.cache && !deletes && !(file->amode & MPI_MODE_RDONLY);
-    offp_error_keep(&error, lingers ? offp_file_agree(file, CLOSE, 0, OFFP_OK)
-                                    : offp_file_sync(file, CLOSE, false));
+    offp_error_keep(&error, lingers ? offp_mpi_file_agree(file, CLOSE, 0, OFFP_OK)
+                                    : offp_mpi_file_sync(file, CLOSE, false));
     lingers &= error.status == OFFP_OK;
     /* Once any rank has left, each cache is free or is known to be on its way there. */
     offp_status status = OFFP_OK;
     if (lingers && file->keeper)
         offp_keeper_dismiss(file->keeper);
     if (!lingers && deletes)
-        status = offp_parts_remove(&file->holding.parts, 0);
+        status = offp_file_parts_remove(&file->holding.parts, 0);
     if (!lingers && status == OFFP_OK)
         status = release(file);
-    offp_error_keep(&error, offp_file_agree(file, CLOSE, 0, status));
+    offp_error_keep(&error, offp_mpi_file_agree(file, CLOSE, 0, status));
     if (lingers)
         linger(file);
     else
-        offp_file_destroy(file);
+        offp_mpi_file_destroy(file);
     return offp_error_raise(&error);
 }

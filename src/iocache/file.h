@@ -48,62 +48,63 @@ typedef struct offp_mpi_file {
 } offp_mpi_file;
 
 /* A failure with that class of MPI's. */
-extern _Thread_local int offp_file_error_class;
+extern _Thread_local int offp_mpi_file_error_class;
 #define OFFP_REFUSE(class, ...)                                                                    \
-    (offp_file_error_class = (class), OFFP_FAIL(OFFP_ERR_ARG, __VA_ARGS__))
-int offp_file_class_of(offp_status status);
+    (offp_mpi_file_error_class = (class), OFFP_FAIL(OFFP_ERR_ARG, __VA_ARGS__))
+int offp_mpi_file_class_of(offp_status status);
 
 /* Collective. The class travels with the failure; `value` must be the same on all ranks. */
-offp_status offp_file_agree(offp_mpi_file *file, const char *call, int64_t value,
-                            offp_status status);
+offp_status offp_mpi_file_agree(offp_mpi_file *file, const char *call, int64_t value,
+                                offp_status status);
 
 /* open.c; all collective. The first takes over the settings, and has no handle yet. */
-offp_status offp_file_begin(MPI_Comm comm, const char *name, int amode,
-                            offp_hinted_settings *hinted, offp_status status,
-                            offp_mpi_file **begun);
-offp_status offp_file_recover(offp_mpi_file *file);
-offp_status offp_file_attach_cache(offp_mpi_file *file);
+offp_status offp_mpi_file_begin(MPI_Comm comm, const char *name, int amode,
+                                offp_hinted_settings *hinted, offp_status status,
+                                offp_mpi_file **begun);
+offp_status offp_mpi_file_recover(offp_mpi_file *file);
+offp_status offp_mpi_file_attach_cache(offp_mpi_file *file);
 
 /* *is_elsewhere: the tiers have no such file, and the stock MPI-IO may have. */
-offp_status offp_file_attach_parts(offp_mpi_file *file, bool *is_elsewhere);
+offp_status offp_mpi_file_attach_parts(offp_mpi_file *file, bool *is_elsewhere);
 
 /* For the last two: a board, and the ways between the nodes. */
-offp_status offp_file_connect(offp_mpi_file *file);
+offp_status offp_mpi_file_connect(offp_mpi_file *file);
 
 /* Local. It waits for the drain, and returns how that went. */
-offp_status offp_file_destroy(offp_mpi_file *file);
-void offp_file_leave_comm(offp_mpi_file *file);
+offp_status offp_mpi_file_destroy(offp_mpi_file *file);
+void offp_mpi_file_leave_comm(offp_mpi_file *file);
 
 /* The info key with which the command sets searches_machine. */
 #define OFFP_SEARCH_KEY "pmem_io_search_machine"
 
 /* Local. The number in the tier's path. */
-int offp_file_tier_number(const offp_settings *settings);
+int offp_mpi_file_tier_number(const offp_settings *settings);
 
 /* Where a node keeps its files and caches. */
-static inline offp_status offp_file_directory(const char *tier, char directory[PATH_MAX])
+static inline offp_status offp_mpi_file_directory(const char *tier, char directory[PATH_MAX])
 {
     return offp_path_print(directory, "%s/io", tier);
 }
 
 /* close.c. Collective; frees the file, but not its handle. Unless it `lingers`, the real file is
  * complete when it returns. */
-offp_status offp_file_close(offp_mpi_file *file, bool lingers);
+offp_status offp_mpi_file_close(offp_mpi_file *file, bool lingers);
 
 /* Local. Waits until the files that linger under that name, or with NULL all, are drained. */
-offp_status offp_files_await(const char *name);
+offp_status offp_mpi_files_await(const char *name);
 
 /* access.c; local. */
-offp_status offp_file_ask(offp_mpi_file *file, int node, offp_ask ask, int64_t *value);
-offp_status offp_file_drain_all(offp_mpi_file *file); /* a proxy that has gone has finished */
-offp_status offp_file_size(offp_mpi_file *file, int64_t *size);
+offp_status offp_mpi_file_ask(offp_mpi_file *file, int node, offp_ask ask, int64_t *value);
+offp_status offp_mpi_file_drain_all(offp_mpi_file *file); /* a proxy that has gone has finished */
+offp_status offp_mpi_file_size(offp_mpi_file *file, int64_t *size);
 
 /* At a position in the view. *moved is less than asked at the file's end. */
-offp_status offp_file_move(offp_mpi_file *file, bool writes, int64_t position, void *buffer,
-                           MPI_Count count, MPI_Datatype type, int64_t *moved);
+offp_status offp_mpi_file_move(offp_mpi_file *file, bool writes, int64_t position, void *buffer,
+                               MPI_Count count, MPI_Datatype type, int64_t *moved);
 
 /* Collective. */
-offp_status offp_file_sync(offp_mpi_file *file, const char *call, bool durably);
-offp_status offp_file_resize(offp_mpi_file *file, const char *call, int64_t size, bool only_grows);
+offp_status offp_mpi_file_sync(offp_mpi_file *file, const char *call, bool durably);
+offp_status offp_mpi_file_resize(offp_mpi_file *file, const char *call, int64_t size,
+                                 bool only_grows);
 
 #endif

@@ -25,9 +25,9 @@ static offp_status move_in_part(offp_holding *self, bool writes, offp_piece piec
 {
     OFFP_TRY(writes ? check_memory(self, piece.bytes) : OFFP_OK);
     for (size_t i = 0; i < self->parts.count; i++) {
-        const offp_part_header *header = &self->parts.items[i].header;
+        const offp_file_part_header *header = &self->parts.items[i].header;
         if (piece.at / header->block_bytes % header->parts == header->index)
-            return offp_part_move(&self->parts.items[i], writes, piece.at, data, piece.bytes);
+            return offp_file_part_move(&self->parts.items[i], writes, piece.at, data, piece.bytes);
     }
     return OFFP_FAIL(OFFP_ERR_STATE, "a block was asked of a node that does not have it");
 }
@@ -66,9 +66,9 @@ static offp_status ask_parts(const offp_file_parts *parts, offp_ask ask, int64_t
     for (size_t i = 0; i < parts->count; i++) {
         const offp_file_part *part = &parts->items[i];
         if (ask == OFFP_ASK_END)
-            OFFP_TRY(offp_part_size(part, &size));
+            OFFP_TRY(offp_file_part_size(part, &size));
         else if (ask == OFFP_ASK_RESIZE)
-            OFFP_TRY(offp_part_resize(part, given));
+            OFFP_TRY(offp_file_part_resize(part, given));
         else if (fsync(part->descriptor) != 0)
             return offp_io_failure("write", part->name, errno);
         *value = offp_max(*value, size);

@@ -19,7 +19,7 @@
 
 static const char OPEN[] = "MPI_File_open";
 
-int offp_file_tier_number(const offp_settings *settings)
+int offp_mpi_file_tier_number(const offp_settings *settings)
 {
     /* A node must keep its tier in every communicator and job. Real ones differ without a number.
      */
@@ -40,8 +40,8 @@ static offp_status find_nodes(offp_mpi_file *file, int node_of[])
         MPI_Comm machine = comm->node.machine;
         MPI_Comm_size(machine, &file->ranks_here);
         offp_status status =
-            OFFP_MPI(MPI_Comm_split, machine, offp_file_tier_number(&comm->settings), comm->rank,
-                     &comm->node.machine);
+            OFFP_MPI(MPI_Comm_split, machine, offp_mpi_file_tier_number(&comm->settings),
+                     comm->rank, &comm->node.machine);
         MPI_Comm_free(&machine);
         OFFP_TRY(status);
     }
@@ -55,15 +55,16 @@ static offp_status find_nodes(offp_mpi_file *file, int node_of[])
     for (int node = 0; node < file->nodes; node++)
         file->routes[node].line =
             (offp_line){.node = node, .socket = -1, .limits = &comm->settings};
-    OFFP_TRY(offp_tier_find(comm->settings.tier, offp_file_tier_number(&comm->settings), tier));
+    OFFP_TRY(offp_tier_find(comm->settings.tier, offp_mpi_file_tier_number(&comm->settings), tier));
     OFFP_TRY(offp_tier_make(tier));
-    OFFP_TRY(offp_file_directory(tier, file->directory));
+    OFFP_TRY(offp_mpi_file_directory(tier, file->directory));
     OFFP_TRY(offp_directory_make(file->directory, S_IRWXU));
     return offp_medium_probe(file->directory, &file->holding.medium);
 }
 
-offp_status offp_file_begin(MPI_Comm comm, const char *name, int amode,
-                            offp_hinted_settings *hinted, offp_status status, offp_mpi_file **begun)
+offp_status offp_mpi_file_begin(MPI_Comm comm, const char *name, int amode,
+                                offp_hinted_settings *hinted, offp_status status,
+                                offp_mpi_file **begun)
 {
     offp_mpi_file draft = {.handle = MPI_FILE_NULL,
                            .comm = {.settings = hinted->settings, .node.machine = MPI_COMM_NULL},
@@ -93,12 +94,12 @@ offp_status offp_file_begin(MPI_Comm comm, const char *name, int amode,
     if ((status = offp_agree_on(&draft.comm, OPEN, status, OFFP_COUNT_OF(facts), facts)) ==
         OFFP_OK) {
         *file = draft;
-        if ((status = offp_file_agree(file, OPEN, 0, find_nodes(file, node_of))) == OFFP_OK)
+        if ((status = offp_mpi_file_agree(file, OPEN, 0, find_nodes(file, node_of))) == OFFP_OK)
             *begun = file;
         else
-            offp_file_destroy(file);
+            offp_mpi_file_destroy(file);
     } else {
-        offp_file_leave_comm(&draft);
+        offp_mpi_file_leave_comm(&draft);
         offp_hinted_settings_free(&draft.hinted);
         free(file);
     }
@@ -130,18 +131,18 @@ static offp_status share_board(offp_mpi_file *file)
     OFFP_TRY(OFFP_MPI(MPI_Bcast, &id, 1, MPI_UINT64_T, 0, file->comm.mpi));
     bool is_first = file->comm.rank == 0;
     offp_status status = offp_path_print(name, "%s/%016" PRIx64 ".board", file->directory, id);
-    status = offp_file_agree(file, OPEN, 0,
-                             status == OFFP_OK && is_first ? map_board(file, name, O_CREAT | O_EXCL)
-                                                           : status);
+    status = offp_mpi_file_agree(
+        file, OPEN, 0,
+        status == OFFP_OK && is_first ? map_board(file, name, O_CREAT | O_EXCL) : status);
     if (status == OFFP_OK)
-        status = offp_file_agree(file, OPEN, 0,
-                                 file->node == 0 && !is_first ? map_board(file, name, 0) : OFFP_OK);
+        status = offp_mpi_file_agree(
+            file, OPEN, 0, file->node == 0 && !is_first ? map_board(file, name, 0) : OFFP_OK);
     if (is_first)
         unlink(name);
     return status;
 }
 
-offp_status offp_file_connect(offp_mpi_file *file)
+offp_status offp_mpi_file_connect(offp_mpi_file *file)
 {
     OFFP_TRY(share_board(file));
     if (file->nodes == 1)
@@ -152,7 +153,7 @@ offp_status offp_file_connect(offp_mpi_file *file)
         status =
             offp_proxy_start(&file->holding, file->block_bytes, file->ranks_here == file->comm.size,
                              file->comm.settings.io.interface, &cards[file->node], &file->proxy);
-    if ((status = offp_file_agree(file, OPEN, 0, status)) == OFFP_OK)
+    if ((status = offp_mpi_file_agree(file, OPEN, 0, status)) == OFFP_OK)
         status = OFFP_MPI(MPI_Allreduce, MPI_IN_PLACE, cards, file->nodes * (int)sizeof *cards,
                           MPI_BYTE, MPI_BOR, file->comm.mpi);
     for (int node = 0; cards && node < file->nodes; node++)
@@ -160,19 +161,19 @@ offp_status offp_file_connect(offp_mpi_file *file)
     free(cards);
     OFFP_TRY(status);
     /* Nodes that cannot reach each other should show now, and not in the middle of a write. */
-    return offp_file_agree(file, OPEN, 0,
-                           file->leads ? offp_file_ask(file, (file->node + 1) % file->nodes,
-                                                       OFFP_ASK_END, &(int64_t){0})
-                                       : OFFP_OK);
+    return offp_mpi_file_agree(file, OPEN, 0,
+                               file->leads ? offp_mpi_file_ask(file, (file->node + 1) % file->nodes,
+                                                               OFFP_ASK_END, &(int64_t){0})
+                                           : OFFP_OK);
 }
 
-offp_status offp_file_recover(offp_mpi_file *file)
+offp_status offp_mpi_file_recover(offp_mpi_file *file)
 {
     offp_recovery how = {file->path, OFFP_FINISH, .nodes = file->nodes};
     offp_status status = file->leads ? offp_caches_settle(file->directory, &how) : OFFP_OK;
     if (status != OFFP_OK && status != OFFP_ERR_STATE)
         offp_error_format("%s; see offpath io drain --help", offp_last_cause());
-    return offp_file_agree(file, OPEN, 0, status);
+    return offp_mpi_file_agree(file, OPEN, 0, status);
 }
 
 static offp_status open_real(offp_mpi_file *file)
@@ -190,7 +191,7 @@ static offp_status open_real(offp_mpi_file *file)
     return OFFP_OK;
 }
 
-offp_status offp_file_attach_cache(offp_mpi_file *file)
+offp_status offp_mpi_file_attach_cache(offp_mpi_file *file)
 {
     offp_status status = open_real(file);
     offp_cache_request request = {file->directory,
@@ -205,13 +206,13 @@ offp_status offp_file_attach_cache(offp_mpi_file *file)
         (status = offp_cache_claim(&request, cache)) == OFFP_OK &&
         (status = offp_keeper_start(*cache, &file->keeper)) != OFFP_OK)
         offp_cache_conclude(*cache);
-    OFFP_TRY(offp_file_agree(file, OPEN, 0, status));
-    OFFP_TRY(
-        offp_file_agree(file, OPEN, 0, file->leads ? OFFP_OK : offp_cache_join(&request, cache)));
-    return offp_file_connect(file);
+    OFFP_TRY(offp_mpi_file_agree(file, OPEN, 0, status));
+    OFFP_TRY(offp_mpi_file_agree(file, OPEN, 0,
+                                 file->leads ? OFFP_OK : offp_cache_join(&request, cache)));
+    return offp_mpi_file_connect(file);
 }
 
-void offp_file_leave_comm(offp_mpi_file *file)
+void offp_mpi_file_leave_comm(offp_mpi_file *file)
 {
     if (file->comm.node.machine != MPI_COMM_NULL)
         MPI_Comm_free(&file->comm.node.machine);

@@ -16,19 +16,19 @@ static offp_status search_tier(void *context, const char *tier)
 {
     offp_mpi_file *file = context;
     char directory[PATH_MAX];
-    OFFP_TRY(offp_file_directory(tier, directory));
-    return offp_parts_find(directory, file->path, &file->holding.parts);
+    OFFP_TRY(offp_mpi_file_directory(tier, directory));
+    return offp_file_parts_find(directory, file->path, &file->holding.parts);
 }
 
 /* Collective. No rank changes a part while another still looks. */
 static offp_status look(offp_mpi_file *file, offp_status status)
 {
-    OFFP_TRY(offp_file_agree(file, OPEN, 0, status));
-    offp_parts_close(&file->holding.parts);
+    OFFP_TRY(offp_mpi_file_agree(file, OPEN, 0, status));
+    offp_file_parts_close(&file->holding.parts);
     status = file->searches_machine
                  ? offp_tier_visit(file->comm.settings.tier, search_tier, file)
-                 : offp_parts_find(file->directory, file->path, &file->holding.parts);
-    return offp_file_agree(file, OPEN, 0, status);
+                 : offp_file_parts_find(file->directory, file->path, &file->holding.parts);
+    return offp_mpi_file_agree(file, OPEN, 0, status);
 }
 
 typedef struct {
@@ -43,7 +43,7 @@ static offp_status survey(offp_mpi_file *file, finding *found)
     enum { DELETED, ID, NOT_ID, PARTS, BLOCK, COUNT };
     uint64_t most[COUNT] = {0};
     for (size_t i = 0; i < file->holding.parts.count; i++) {
-        const offp_part_header *header = &file->holding.parts.items[i].header;
+        const offp_file_part_header *header = &file->holding.parts.items[i].header;
         const uint64_t own[] = {header->is_deleted ? header->id : 0, header->id,
                                 INT64_MAX - header->id, (uint64_t)header->parts,
                                 (uint64_t)header->block_bytes};
@@ -63,7 +63,7 @@ static offp_status find(offp_mpi_file *file, finding *found)
     OFFP_TRY(look(file, OFFP_OK));
     OFFP_TRY(survey(file, found));
     while (found->deleted) {
-        OFFP_TRY(look(file, offp_parts_remove(&file->holding.parts, found->deleted)));
+        OFFP_TRY(look(file, offp_file_parts_remove(&file->holding.parts, found->deleted)));
         OFFP_TRY(survey(file, found));
     }
     return OFFP_OK;
@@ -71,30 +71,31 @@ static offp_status find(offp_mpi_file *file, finding *found)
 
 static offp_status create(offp_mpi_file *file)
 {
-    offp_part_header shape = {.id = offp_lock_new_job() >> 1 | 1,
-                              .block_bytes = file->block_bytes,
-                              .index = file->node,
-                              .parts = file->nodes};
+    offp_file_part_header shape = {.id = offp_lock_new_job() >> 1 | 1,
+                                   .block_bytes = file->block_bytes,
+                                   .index = file->node,
+                                   .parts = file->nodes};
     memcpy(shape.path, file->path, sizeof shape.path);
     char *hosts = calloc((size_t)file->nodes, OFFP_HOST_BYTES);
     if (hosts && file->leads)
         gethostname(hosts + (size_t)file->node * OFFP_HOST_BYTES, OFFP_HOST_BYTES - 1);
-    offp_status status = offp_file_agree(file, OPEN, 0, hosts ? OFFP_OK : OFFP_FAIL_NOMEM());
+    offp_status status = offp_mpi_file_agree(file, OPEN, 0, hosts ? OFFP_OK : OFFP_FAIL_NOMEM());
     if (status == OFFP_OK)
         status = OFFP_MPI(MPI_Bcast, &shape.id, 1, MPI_UINT64_T, 0, file->comm.mpi);
     if (status == OFFP_OK)
         status = OFFP_MPI(MPI_Allreduce, MPI_IN_PLACE, hosts, file->nodes * OFFP_HOST_BYTES,
                           MPI_BYTE, MPI_BOR, file->comm.mpi);
     if (status == OFFP_OK)
-        status = offp_file_agree(
-            file, OPEN, 0,
-            file->leads ? offp_parts_create(file->directory, shape, hosts, &file->holding.parts)
-                        : OFFP_OK);
+        status =
+            offp_mpi_file_agree(file, OPEN, 0,
+                                file->leads ? offp_file_parts_create(file->directory, shape, hosts,
+                                                                     &file->holding.parts)
+                                            : OFFP_OK);
     free(hosts);
     offp_error error = {0};
     offp_error_keep(&error, status);
     if (status != OFFP_OK)
-        offp_parts_remove(&file->holding.parts, shape.id);
+        offp_file_parts_remove(&file->holding.parts, shape.id);
     return offp_error_raise(&error);
 }
 
@@ -104,7 +105,7 @@ static offp_status find_homes(offp_mpi_file *file)
     enum { ITS_OWN = -1, NOWHERE = INT_MAX };
     offp_file_parts *parts = &file->holding.parts;
     int *homes = file->homes = malloc((size_t)file->parts * sizeof *homes);
-    OFFP_TRY(offp_file_agree(file, OPEN, 0, homes ? OFFP_OK : OFFP_FAIL_NOMEM()));
+    OFFP_TRY(offp_mpi_file_agree(file, OPEN, 0, homes ? OFFP_OK : OFFP_FAIL_NOMEM()));
     for (int index = 0; index < file->parts; index++)
         homes[index] = NOWHERE;
     for (size_t i = 0; i < parts->count; i++)
@@ -118,7 +119,7 @@ static offp_status find_homes(offp_mpi_file *file)
         homes[index] = homes[index] == ITS_OWN ? index : homes[index];
         if (homes[index] != NOWHERE || parts->count == 0)
             continue;
-        offp_part_host(parts->items, index, host);
+        offp_file_part_host(parts->items, index, host);
         status = OFFP_FAIL(
             OFFP_ERR_CORRUPT,
             "%s lies on %d nodes, and node %d (%s) is not among these ranks' or has lost its part",
@@ -130,10 +131,10 @@ static offp_status find_homes(offp_mpi_file *file)
             parts->items[i] = parts->items[--parts->count];
         }
     }
-    return offp_file_agree(file, OPEN, 0, status);
+    return offp_mpi_file_agree(file, OPEN, 0, status);
 }
 
-offp_status offp_file_attach_parts(offp_mpi_file *file, bool *is_elsewhere)
+offp_status offp_mpi_file_attach_parts(offp_mpi_file *file, bool *is_elsewhere)
 {
     finding found;
     OFFP_TRY(find(file, &found));
@@ -156,5 +157,5 @@ offp_status offp_file_attach_parts(offp_mpi_file *file, bool *is_elsewhere)
     file->parts = found.parts;
     file->block_bytes = found.block_bytes;
     OFFP_TRY(find_homes(file));
-    return offp_file_connect(file);
+    return offp_mpi_file_connect(file);
 }

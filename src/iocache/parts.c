@@ -22,13 +22,13 @@
 
 enum { FORMAT = 1, ALIGNMENT = 64 << 10 };
 
-static int64_t data_at(const offp_part_header *header)
+static int64_t data_at(const offp_file_part_header *header)
 {
     return offp_round_up((int64_t)sizeof *header + header->parts * (int64_t)OFFP_HOST_BYTES,
                          ALIGNMENT);
 }
 
-static uint64_t check_of(const offp_part_header *header)
+static uint64_t check_of(const offp_file_part_header *header)
 {
     uint64_t sum =
         offp_mix(offp_mix(header->id, (uint64_t)header->block_bytes), (uint64_t)header->index);
@@ -37,7 +37,7 @@ static uint64_t check_of(const offp_part_header *header)
 
 static offp_status read_header(offp_file_part *part)
 {
-    offp_part_header *header = &part->header;
+    offp_file_part_header *header = &part->header;
     bool is_part = pread(part->descriptor, header, sizeof *header, 0) == sizeof *header &&
                    memcmp(header->magic, MAGIC, sizeof header->magic) == 0;
     if (is_part && header->format != FORMAT)
@@ -47,7 +47,7 @@ static offp_status read_header(offp_file_part *part)
     if (!is_part || !memchr(header->path, 0, sizeof header->path) ||
         header->check != check_of(header) || header->block_bytes < 1 || header->index < 0 ||
         header->index >= header->parts || header->parts > OFFP_MOST_PARTS ||
-        offp_part_size(part, &size) != OFFP_OK || size < 0)
+        offp_file_part_size(part, &size) != OFFP_OK || size < 0)
         return OFFP_FAIL(OFFP_ERR_CORRUPT, "%s is damaged", part->name);
     return OFFP_OK;
 }
@@ -78,7 +78,7 @@ static offp_status try_name(void *context, const char *leaf)
     return status;
 }
 
-offp_status offp_parts_find(const char *directory, const char *path, offp_file_parts *found)
+offp_status offp_file_parts_find(const char *directory, const char *path, offp_file_parts *found)
 {
     search job = {directory, path, "", found};
     if (path)
@@ -86,7 +86,7 @@ offp_status offp_parts_find(const char *directory, const char *path, offp_file_p
     return offp_directory_visit(directory, try_name, &job);
 }
 
-void offp_parts_close(offp_file_parts *parts)
+void offp_file_parts_close(offp_file_parts *parts)
 {
     for (size_t i = 0; i < parts->count; i++)
         close(parts->items[i].descriptor);
@@ -96,8 +96,8 @@ void offp_parts_close(offp_file_parts *parts)
 
 static offp_status write_and_name(const offp_file_part *part, const char *draft, const char *hosts)
 {
-    const offp_part_header *header = &part->header;
-    OFFP_TRY(offp_part_resize(part, 0));
+    const offp_file_part_header *header = &part->header;
+    OFFP_TRY(offp_file_part_resize(part, 0));
     OFFP_TRY(offp_io_write(part->descriptor, part->name, header, sizeof *header, 0));
     OFFP_TRY(offp_io_write(part->descriptor, part->name, hosts,
                            header->parts * (int64_t)OFFP_HOST_BYTES, sizeof *header));
@@ -107,8 +107,8 @@ static offp_status write_and_name(const offp_file_part *part, const char *draft,
     return offp_directory_sync_entry(part->name);
 }
 
-offp_status offp_parts_create(const char *directory, offp_part_header shape, const char *hosts,
-                              offp_file_parts *parts)
+offp_status offp_file_parts_create(const char *directory, offp_file_part_header shape,
+                                   const char *hosts, offp_file_parts *parts)
 {
     char draft[PATH_MAX];
     if (!OFFP_RESERVE(*parts, 1))
@@ -133,7 +133,7 @@ offp_status offp_parts_create(const char *directory, offp_part_header shape, con
     return status;
 }
 
-offp_status offp_parts_remove(offp_file_parts *parts, uint64_t id)
+offp_status offp_file_parts_remove(offp_file_parts *parts, uint64_t id)
 {
     for (size_t i = parts->count; i-- > 0;) {
         offp_file_part *part = &parts->items[i];
@@ -148,23 +148,23 @@ offp_status offp_parts_remove(offp_file_parts *parts, uint64_t id)
     return OFFP_OK;
 }
 
-offp_status offp_parts_delete(offp_file_parts *parts)
+offp_status offp_file_parts_delete(offp_file_parts *parts)
 {
     for (size_t i = 0; i < parts->count; i++) {
         offp_file_part *part = &parts->items[i];
         OFFP_TRY(offp_io_write(part->descriptor, part->name, &(int32_t){true}, sizeof(int32_t),
-                               offsetof(offp_part_header, is_deleted)));
+                               offsetof(offp_file_part_header, is_deleted)));
         if (fsync(part->descriptor) != 0)
             return offp_io_failure("remove", part->name, errno);
     }
     if (parts->count > 0 && parts->count == (size_t)parts->items->header.parts)
-        return offp_parts_remove(parts, 0);
+        return offp_file_parts_remove(parts, 0);
     for (size_t i = 0; i < parts->count; i++)
-        OFFP_TRY(offp_part_resize(&parts->items[i], 0));
+        OFFP_TRY(offp_file_part_resize(&parts->items[i], 0));
     return OFFP_OK;
 }
 
-void offp_part_host(const offp_file_part *part, int index, char host[OFFP_HOST_BYTES])
+void offp_file_part_host(const offp_file_part *part, int index, char host[OFFP_HOST_BYTES])
 {
     if (pread(part->descriptor, host, OFFP_HOST_BYTES,
               (off_t)sizeof part->header + index * (off_t)OFFP_HOST_BYTES) != OFFP_HOST_BYTES)
@@ -172,22 +172,22 @@ void offp_part_host(const offp_file_part *part, int index, char host[OFFP_HOST_B
     host[OFFP_HOST_BYTES - 1] = '\0';
 }
 
-offp_status offp_part_move(const offp_file_part *part, bool writes, int64_t at, char *data,
-                           int64_t bytes)
+offp_status offp_file_part_move(const offp_file_part *part, bool writes, int64_t at, char *data,
+                                int64_t bytes)
 {
     at += data_at(&part->header);
     return writes ? offp_io_write(part->descriptor, part->name, data, bytes, at)
                   : offp_io_read_padded(part->descriptor, part->name, data, bytes, at);
 }
 
-offp_status offp_part_size(const offp_file_part *part, int64_t *size)
+offp_status offp_file_part_size(const offp_file_part *part, int64_t *size)
 {
     OFFP_TRY(offp_io_size(part->descriptor, part->name, size));
     *size -= data_at(&part->header);
     return OFFP_OK;
 }
 
-offp_status offp_part_resize(const offp_file_part *part, int64_t size)
+offp_status offp_file_part_resize(const offp_file_part *part, int64_t size)
 {
     OFFP_TRY(offp_draft_check_limit(part->name, data_at(&part->header) + size));
     if (ftruncate(part->descriptor, data_at(&part->header) + size) != 0)

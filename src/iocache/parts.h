@@ -22,12 +22,12 @@ typedef struct {
     uint64_t check; /* of the members from `id` on */
     char path[4096];
     /* Each part's host follows. */
-} offp_part_header;
+} offp_file_part_header;
 
-_Static_assert(sizeof(offp_part_header) == 4144, "it is stored");
+_Static_assert(sizeof(offp_file_part_header) == 4144, "it is stored");
 
 typedef struct {
-    offp_part_header header;
+    offp_file_part_header header;
     char name[PATH_MAX];
     int descriptor;
 } offp_file_part;
@@ -35,24 +35,24 @@ typedef struct {
 typedef OFFP_ARRAY(offp_file_part) offp_file_parts;
 
 /* Adds the parts of the file at `path`, or of all files, that are in the directory. */
-offp_status offp_parts_find(const char *directory, const char *path, offp_file_parts *found);
-void offp_parts_close(offp_file_parts *parts);
+offp_status offp_file_parts_find(const char *directory, const char *path, offp_file_parts *found);
+void offp_file_parts_close(offp_file_parts *parts);
 
 /* `shape` has the members from `id` to `parts`, and the path. OFFP_ERR_STATE if it exists. */
-offp_status offp_parts_create(const char *directory, offp_part_header shape, const char *hosts,
-                              offp_file_parts *parts);
+offp_status offp_file_parts_create(const char *directory, offp_file_part_header shape,
+                                   const char *hosts, offp_file_parts *parts);
 
 /* Removes those with that id, or all for 0. */
-offp_status offp_parts_remove(offp_file_parts *parts, uint64_t id);
+offp_status offp_file_parts_remove(offp_file_parts *parts, uint64_t id);
 
 /* Removes them all, but leaves word for the other nodes if the file has parts there. */
-offp_status offp_parts_delete(offp_file_parts *parts);
+offp_status offp_file_parts_delete(offp_file_parts *parts);
 
-void offp_part_host(const offp_file_part *part, int index, char host[OFFP_HOST_BYTES]);
+void offp_file_part_host(const offp_file_part *part, int index, char host[OFFP_HOST_BYTES]);
 
-offp_status offp_part_move(const offp_file_part *part, bool writes, int64_t at, char *data,
-                           int64_t bytes);
-offp_status offp_part_size(const offp_file_part *part, int64_t *size);
-offp_status offp_part_resize(const offp_file_part *part, int64_t size);
+offp_status offp_file_part_move(const offp_file_part *part, bool writes, int64_t at, char *data,
+                                int64_t bytes);
+offp_status offp_file_part_size(const offp_file_part *part, int64_t *size);
+offp_status offp_file_part_resize(const offp_file_part *part, int64_t size);
 
 #endif

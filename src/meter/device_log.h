@@ -29,7 +29,7 @@ typedef struct {
     offp_span spans[OFFP_SPANS_MAX];
 } offp_curve;
 
-typedef enum { OFFP_KERNELS_ONLY, OFFP_WITH_COPIES, OFFP_CURVES } offp_curve_kind;
+enum { OFFP_KERNELS_ONLY, OFFP_WITH_COPIES, OFFP_CURVES };
 
 typedef struct {
     uint64_t id; /* the same in every process of the node */

@@ -1,8 +1,8 @@
 #include "offload/arena.h"
 
 #include "base/array.h"
+#include "offload/connection.h"
 #include "offload/fail.h"
-#include "offload/link.h"
 
 #include <string.h>
 #include <sys/mman.h>
@@ -25,7 +25,7 @@ static void remove_gap(size_t at)
 static offp_block take_granules(uint64_t bytes)
 {
     if (!gaps.items) {
-        offp_wire_span all = offp_link_open()->greeting.arena;
+        offp_wire_span all = offp_connection_open()->greeting.arena;
         offp_need_memory(OFFP_PUSH(gaps, ((offp_block){all.address, all.bytes})));
     }
     bytes = (bytes + GRANULE - 1) / GRANULE * GRANULE;
@@ -76,21 +76,22 @@ uint64_t offp_arena_take_like(const void *host, uint64_t bytes, offp_block *bloc
 
 static void discard(offp_wire_span span)
 {
-    const offp_service *service = offp_link_open();
+    const offp_service *service = offp_connection_open();
     if (service->arena) {
         madvise(service->arena + (span.address - service->greeting.arena.address), span.bytes,
                 MADV_REMOVE);
         return;
     }
     offp_call call = {.what = "the release of memory"};
-    offp_wire_put(offp_link_begin(&call, OFFP_ORDER_DISCARD, sizeof span), &span, sizeof span);
-    offp_link_send();
-    offp_link_await(&call);
+    offp_wire_put(offp_connection_begin(&call, OFFP_ORDER_DISCARD, sizeof span), &span,
+                  sizeof span);
+    offp_connection_send();
+    offp_connection_await(&call);
 }
 
 static void discard_if_much_is_idle(void)
 {
-    if (idle_bytes <= LEAST_KEPT || idle_bytes <= offp_link_open()->greeting.arena.bytes / 8)
+    if (idle_bytes <= LEAST_KEPT || idle_bytes <= offp_connection_open()->greeting.arena.bytes / 8)
         return;
     for (size_t at = 0; at < gaps.count && gaps.items[at].address < used_end; at++) {
         offp_block gap = gaps.items[at];

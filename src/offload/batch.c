@@ -12,7 +12,7 @@ static const char to_device[] = "copy to the device", from_device[] = "copy from
 
 static char *host_view_of(uint64_t device, size_t bytes)
 {
-    const offp_service *service = offp_link_open();
+    const offp_service *service = offp_connection_open();
     offp_wire_span arena = service->greeting.arena;
     uint64_t offset = device - arena.address;
     bool is_inside = service->arena && offset <= arena.bytes && bytes <= arena.bytes - offset;
@@ -86,7 +86,7 @@ static void copy_directly(offp_pieces *pieces, bool are_writes)
     }
     pieces->count = kept;
     if (began > 0)
-        report_copy(offp_link_name(), are_writes ? to_device : from_device, began, offp_now(),
+        report_copy(offp_connection_name(), are_writes ? to_device : from_device, began, offp_now(),
                     copied);
 }
 
@@ -102,15 +102,15 @@ void offp_batch_send(offp_batch *batch, const offp_region_call *region)
     offp_wire_batch head = {region->address, (uint32_t)region->count, offp_offload_is_timed(),
                             reads->count};
     batch->region_name = region->name;
-    batch->device_name = offp_link_name();
+    batch->device_name = offp_connection_name();
     batch->sent_at = head.is_timed ? offp_now() : 0;
     batch->call.reads = reads->items;
     batch->call.read_count = reads->count;
     size_t argument_bytes = region->count * sizeof *region->arguments;
     size_t span_bytes = (reads->count + writes->count) * sizeof(offp_wire_span);
     offp_wire_out *out =
-        offp_link_begin(&batch->call, OFFP_ORDER_BATCH,
-                        sizeof head + argument_bytes + span_bytes + bytes_in(writes));
+        offp_connection_begin(&batch->call, OFFP_ORDER_BATCH,
+                              sizeof head + argument_bytes + span_bytes + bytes_in(writes));
     offp_wire_put(out, &head, sizeof head);
     offp_wire_put(out, region->arguments, argument_bytes);
     for (size_t i = 0; i < reads->count; i++)
@@ -119,7 +119,7 @@ void offp_batch_send(offp_batch *batch, const offp_region_call *region)
         put_span(out, &writes->items[i]);
         offp_wire_put(out, source_of(&writes->items[i]), writes->items[i].bytes);
     }
-    offp_link_send();
+    offp_connection_send();
 }
 
 /* The device tells only how long the region took. The rest of the round trip goes to the two
@@ -146,7 +146,7 @@ static void report_round_trip(const offp_batch *batch)
 
 void offp_batch_await(offp_batch *batch)
 {
-    offp_link_await(&batch->call);
+    offp_connection_await(&batch->call);
     if (batch->sent_at > 0)
         report_round_trip(batch);
     batch->writes.count = batch->reads.count = 0;

@@ -4,7 +4,7 @@
 #define OFFP_OFFLOAD_BATCH_H
 
 #include "base/array.h"
-#include "offload/link.h"
+#include "offload/connection.h"
 
 typedef OFFP_ARRAY(offp_piece) offp_pieces;
 

@@ -72,11 +72,11 @@ static int carry_out(const transfer *self)
     if (self->run == 0)
         return 0;
     if (needs_device)
-        offp_device_lock();
+        offp_target_lock();
     copy_axes(self, 0, self->to.origin, self->from.origin, &batch);
     if (needs_device) {
         offp_batch_run(&batch);
-        offp_device_unlock();
+        offp_target_unlock();
     }
     offp_batch_free(&batch);
     return 0;

@@ -2,9 +2,9 @@
 
 #include "base/error.h"
 #include "channel/job.h"
+#include "offload/connection.h"
 #include "offload/fail.h"
 #include "offload/images.h"
-#include "offload/link.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -44,21 +44,21 @@ offp_side offp_side_of_directive(int64_t number)
     return side == OFFP_NOWHERE ? OFFP_ON_HOST : side;
 }
 
-void offp_device_lock(void)
+void offp_target_lock(void)
 {
     if (&OFFP_JOB_HOOKS)
         OFFP_JOB_HOOKS.settle();
-    offp_device_lock_quietly();
+    offp_target_lock_quietly();
 }
 
-void offp_device_lock_quietly(void)
+void offp_target_lock_quietly(void)
 {
     pthread_mutex_lock(&lock);
-    offp_link_open();
+    offp_connection_open();
     offp_images_load();
 }
 
-void offp_device_unlock(void)
+void offp_target_unlock(void)
 {
     pthread_mutex_unlock(&lock);
 }
@@ -77,7 +77,7 @@ static void renew_lock(void)
 /* A child of fork takes the lock when it exits. */
 __attribute__((constructor)) static void guard_forks(void)
 {
-    pthread_atfork(lock_only, offp_device_unlock, renew_lock);
+    pthread_atfork(lock_only, offp_target_unlock, renew_lock);
 }
 
 /* With an order under way, the service ends as soon as this process has. */
@@ -85,31 +85,31 @@ __attribute__((destructor)) static void close_device(void)
 {
     if (pthread_mutex_lock(&lock) != 0)
         return;
-    if (offp_link_is_idle()) {
+    if (offp_connection_is_idle()) {
         offp_images_unload_all();
-        offp_link_close();
+        offp_connection_close();
     }
-    offp_device_unlock();
+    offp_target_unlock();
 }
 
-void offp_device_before_finalize(void)
+void offp_target_before_finalize(void)
 {
-    if (!offp_link_needs_mpi())
+    if (!offp_connection_needs_mpi())
         return;
-    if (!offp_link_is_idle())
+    if (!offp_connection_is_idle())
         OFFP_FATAL(
             "MPI_Finalize was called while a target region was running; put a taskwait before it");
     lock_only();
     offp_images_unload_all();
-    offp_link_close();
-    offp_device_unlock();
+    offp_connection_close();
+    offp_target_unlock();
 }
 
 OFFP_ENTRY(void, offp_offload_add_image, (const offp_linked_image *image))
 {
     lock_only();
     offp_images_add(image);
-    offp_device_unlock();
+    offp_target_unlock();
 }
 
 OFFP_ENTRY(void, offp_offload_remove_image, (const offp_linked_image *image))
@@ -117,7 +117,7 @@ OFFP_ENTRY(void, offp_offload_remove_image, (const offp_linked_image *image))
     if (pthread_mutex_lock(&lock) != 0)
         return;
     offp_images_remove(image);
-    offp_device_unlock();
+    offp_target_unlock();
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier) */

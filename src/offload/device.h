@@ -13,12 +13,12 @@ offp_side offp_side_of(int number);
 offp_side offp_side_of_directive(int64_t number);
 
 /* Starts the service if need be, and loads the images that it lacks. */
-void offp_device_lock(void);
-void offp_device_unlock(void);
+void offp_target_lock(void);
+void offp_target_unlock(void);
 
 /* Without first telling the device of new MPI objects, for what may be part of that. */
-void offp_device_lock_quietly(void);
+void offp_target_lock_quietly(void);
 
-void offp_device_before_finalize(void);
+void offp_target_before_finalize(void);
 
 #endif

@@ -38,9 +38,9 @@ static void apply(data_rule rule, const char *what, const offp_location *locatio
 {
     offp_construct construct;
     offp_construct_read(&construct, what, location, (size_t)count, arrays);
-    offp_device_lock();
+    offp_target_lock();
     rule(&construct, arrays->bases);
-    offp_device_unlock();
+    offp_target_unlock();
     offp_construct_free(&construct);
 }
 
@@ -83,9 +83,9 @@ OFFP_ENTRY(int, __tgt_target_kernel,
     offp_construct construct;
     offp_construct_read(&construct, "omp target", location, arguments->count, &arguments->clauses);
     construct.batch.call.is_nowait = arguments->flags & OFFP_REGION_NOWAIT;
-    offp_device_lock();
+    offp_target_lock();
     offp_construct_run(&construct, region);
-    offp_device_unlock();
+    offp_target_unlock();
     offp_construct_free(&construct);
     return 0;
 }

@@ -135,7 +135,7 @@ static void check_machine(const image *self)
 {
     Elf64_Ehdr head;
     memcpy(&head, self->linked->begin, sizeof head);
-    unsigned machine = offp_link_open()->greeting.machine;
+    unsigned machine = offp_connection_open()->greeting.machine;
     if (head.e_machine != machine)
         OFFP_FATAL("the regions of %s are compiled for %s, but the offload service runs on %s; "
                    "start it with offpath run --offload %s, or compile it with --arch %s",
@@ -156,14 +156,14 @@ static void load(image *self)
     offp_call call = {what, &answer, .read_count = 1};
     for (size_t i = 0; i < count; i++)
         name_bytes += strlen(self->symbols.items[i].name) + 1;
-    offp_wire_out *out =
-        offp_link_begin(&call, OFFP_ORDER_LOAD, sizeof image_bytes + image_bytes + name_bytes);
+    offp_wire_out *out = offp_connection_begin(&call, OFFP_ORDER_LOAD,
+                                               sizeof image_bytes + image_bytes + name_bytes);
     offp_wire_put(out, &image_bytes, sizeof image_bytes);
     offp_wire_put(out, self->linked->begin, image_bytes);
     for (size_t i = 0; i < count; i++)
         offp_wire_put(out, self->symbols.items[i].name, strlen(self->symbols.items[i].name) + 1);
-    offp_link_send();
-    offp_link_await(&call);
+    offp_connection_send();
+    offp_connection_await(&call);
     if (call.failure)
         OFFP_FATAL("the device cannot load the regions of %s: %s", file_of(self), call.failure);
     self->handle = found[0];
@@ -181,16 +181,16 @@ void offp_images_load(void)
 static void order_unload(const image *self)
 {
     offp_call call = {.what = "the destructors of the device code"};
-    offp_wire_put(offp_link_begin(&call, OFFP_ORDER_UNLOAD, sizeof self->handle), &self->handle,
-                  sizeof self->handle);
-    offp_link_send();
-    offp_link_await(&call);
+    offp_wire_put(offp_connection_begin(&call, OFFP_ORDER_UNLOAD, sizeof self->handle),
+                  &self->handle, sizeof self->handle);
+    offp_connection_send();
+    offp_connection_await(&call);
 }
 
 /* At exit a region may still be running, and then needs both its code and its name. */
 static void unload(image *self)
 {
-    bool is_idle = offp_link_is_idle();
+    bool is_idle = offp_connection_is_idle();
     for (size_t i = 0; i < self->symbols.count; i++) {
         symbol *it = &self->symbols.items[i];
         if (it->mapping)

@@ -21,27 +21,27 @@ static offp_mapping *add_pinned(char *base, size_t bytes, uint64_t device)
 
 static uint64_t pin(void *base, size_t bytes, uint64_t device, bool holds)
 {
-    offp_device_lock();
+    offp_target_lock();
     offp_mapping *mapping = offp_table_find(base, bytes);
     mapping = !mapping ? add_pinned(base, bytes, device) : device ? NULL : mapping;
     device = offp_mapping_holds(mapping, base, bytes) ? offp_mapping_translate(mapping, base) : 0;
     if (device)
         mapping->pins++, mapping->holds += holds;
-    offp_device_unlock();
+    offp_target_unlock();
     return device;
 }
 
 /* Memory that MPI has allocated goes with its window, mapped or not. */
 static void unpin(void *base, bool holds)
 {
-    offp_device_lock_quietly();
+    offp_target_lock_quietly();
     offp_mapping *mapping = offp_table_find(base, 0);
     if (mapping)
         mapping->holds -= holds;
     if (mapping && --mapping->pins == 0 && mapping->origin == OFFP_MAPPED &&
         (mapping->references + mapping->holds == 0 || !mapping->block.address))
         offp_table_remove(mapping);
-    offp_device_unlock();
+    offp_target_unlock();
 }
 
 static bool offloads(void)
@@ -56,10 +56,10 @@ static void await_tasks(void)
 
 static void *host_address_of(uint64_t device, size_t bytes)
 {
-    offp_device_lock_quietly();
+    offp_target_lock_quietly();
     const offp_mapping *mapping = offp_table_find_on_device(device, bytes);
     char *host = mapping ? mapping->begin + (device - mapping->device) : NULL;
-    offp_device_unlock();
+    offp_target_unlock();
     return host;
 }
 
@@ -67,13 +67,13 @@ static uint64_t device_function_of(uint64_t function)
 {
     uint64_t address = 0;
     offp_batch batch = {.call.what = "the making of an MPI operation"};
-    offp_device_lock_quietly();
+    offp_target_lock_quietly();
     const offp_region *found = offp_images_find_function(function);
     if (found && found->address)
         offp_batch_read(&batch,
                         (offp_piece){found->address, (char *)&address, .bytes = sizeof address});
     offp_batch_run(&batch);
-    offp_device_unlock();
+    offp_target_unlock();
     offp_batch_free(&batch);
     return address;
 }
@@ -86,7 +86,7 @@ __attribute__((constructor)) static void offer(void)
                                              host_address_of,
                                              device_function_of,
                                              await_tasks,
-                                             offp_device_before_finalize};
+                                             offp_target_before_finalize};
     if (&OFFP_JOB_HOOKS)
         OFFP_JOB_HOOKS.offer(&hooks);
 }

@@ -27,14 +27,14 @@ OFFP_ENTRY(void *, omp_target_alloc, (size_t bytes, int device))
         return bytes > 0 && side == OFFP_ON_HOST ? malloc(bytes) : NULL;
     offp_block *block = malloc(sizeof *block);
     offp_need_memory(block);
-    offp_device_lock();
+    offp_target_lock();
     *block = offp_arena_take(bytes);
     uint64_t address = block->address;
     if (address)
         offp_need_memory(tsearch(block, &allocations, compare));
     else
         free(block);
-    offp_device_unlock();
+    offp_target_unlock();
     return as_pointer(address);
 }
 
@@ -45,7 +45,7 @@ OFFP_ENTRY(void, omp_target_free, (void *pointer, int device))
         free(pointer);
     if (side != OFFP_ON_DEVICE || !pointer)
         return;
-    offp_device_lock();
+    offp_target_lock();
     offp_block **found = tfind(&(offp_block){.address = (uintptr_t)pointer}, &allocations, compare);
     if (!found)
         OFFP_FATAL("omp_target_free: %p is not from omp_target_alloc, or has been freed already",
@@ -53,7 +53,7 @@ OFFP_ENTRY(void, omp_target_free, (void *pointer, int device))
     offp_block *block = *found;
     tdelete(block, &allocations, compare);
     offp_arena_give_back(*block);
-    offp_device_unlock();
+    offp_target_unlock();
     free(block);
 }
 
@@ -62,10 +62,10 @@ OFFP_ENTRY(void *, omp_get_mapped_ptr, (const void *pointer, int device))
     offp_side side = offp_side_of(device);
     if (side != OFFP_ON_DEVICE)
         return side == OFFP_ON_HOST ? (void *)pointer : NULL;
-    offp_device_lock();
+    offp_target_lock();
     const offp_mapping *mapping = offp_table_find(pointer, 0);
     uint64_t address = mapping ? offp_mapping_translate(mapping, pointer) : 0;
-    offp_device_unlock();
+    offp_target_unlock();
     return as_pointer(address);
 }
 
@@ -88,12 +88,12 @@ OFFP_ENTRY(int, omp_target_associate_ptr,
         return EINVAL;
     offp_mapping wanted = {(char *)host, (char *)host + bytes, (uintptr_t)target + offset,
                            .origin = OFFP_ASSOCIATED};
-    offp_device_lock();
+    offp_target_lock();
     const offp_mapping *mapping = offp_table_find(host, bytes);
     mapping = mapping ? mapping : offp_table_add(wanted);
     bool is_so = mapping->begin == wanted.begin && mapping->end == wanted.end &&
                  mapping->device == wanted.device;
-    offp_device_unlock();
+    offp_target_unlock();
     return is_so ? 0 : EEXIST;
 }
 
@@ -101,11 +101,11 @@ OFFP_ENTRY(int, omp_target_disassociate_ptr, (const void *host, int device))
 {
     if (offp_side_of(device) != OFFP_ON_DEVICE)
         return EINVAL;
-    offp_device_lock();
+    offp_target_lock();
     offp_mapping *mapping = offp_table_find(host, 0);
     bool is_associated = mapping && mapping->origin == OFFP_ASSOCIATED && mapping->begin == host;
     if (is_associated)
         offp_table_remove(mapping);
-    offp_device_unlock();
+    offp_target_unlock();
     return is_associated ? 0 : EINVAL;
 }

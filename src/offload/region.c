@@ -113,9 +113,9 @@ void offp_construct_run(offp_construct *self, const void *region_key)
     offp_batch_send(&self->batch,
                     &(offp_region_call){region->address, region->name, arguments, count});
 
-    offp_device_unlock();
+    offp_target_unlock();
     offp_batch_await(&self->batch);
-    offp_device_lock_quietly();
+    offp_target_lock_quietly();
 
     offp_construct_exit(self);
     OFFP_EACH_CLAUSE (clause, self)

@@ -37,7 +37,21 @@ typedef struct {
     TAILQ_HEAD(, letter) early_offers;
     uint64_t last_id;
     offp_source source;
+    letter *blank; /* for the next mail, which is then never taken without a place for it */
+    void *reserve;
 } matcher;
+
+/* Peers wait for answers, if only for excuses, and those take memory. So some is held back. */
+enum { RESERVE_BYTES = 64 << 10 };
+
+static bool spend_reserve(matcher *self, offp_status status)
+{
+    if (status != OFFP_ERR_NOMEM || !self->reserve)
+        return false;
+    free(self->reserve);
+    self->reserve = NULL;
+    return true;
+}
 
 static bool is_waiting(offp_match_state state)
 {
@@ -90,6 +104,7 @@ static void send_letter(matcher *self, offp_message *message, letter_kind kind, 
         return;
     }
     offp_error_keep(&message->match_error, status);
+    spend_reserve(self, status);
     offp_writer excuse = begin_letter(kind, message, true);
     offp_writer_put(&excuse, &message->match_error, sizeof message->match_error);
     offp_mailbox_send(mailbox, message->link.peer, &excuse, kind != OFFER);
@@ -295,23 +310,31 @@ static void take_withdrawal(matcher *self, const letter *withdrawal)
     }
 }
 
+static offp_status receive_mail(matcher *self, offp_mail *mail)
+{
+    if (!self->blank && !(self->blank = malloc(sizeof *self->blank)))
+        return OFFP_FAIL_NOMEM();
+    return offp_mailbox_receive(&self->comm->mailbox, mail);
+}
+
 /* Leaves *got NULL if there is no mail. */
 static offp_status fetch_letter(matcher *self, letter **got)
 {
     offp_mail mail;
     *got = NULL;
-    OFFP_TRY(offp_mailbox_receive(&self->comm->mailbox, &mail));
+    offp_status status = receive_mail(self, &mail);
+    OFFP_TRY(spend_reserve(self, status) ? receive_mail(self, &mail) : status);
     if (!mail.bytes)
         return OFFP_OK;
-    letter opened = {.mail = mail, .body = {mail.bytes, mail.size}};
-    offp_status status = offp_card_take(&opened.body, &opened.head, sizeof opened.head);
-    if (status == OFFP_OK && !(*got = malloc(sizeof **got)))
-        status = OFFP_FAIL_NOMEM();
-    if (*got)
-        **got = opened;
-    else
+    letter *opened = self->blank;
+    *opened = (letter){.mail = mail, .body = {mail.bytes, mail.size}};
+    if ((status = offp_card_take(&opened->body, &opened->head, sizeof opened->head)) != OFFP_OK) {
         free(mail.bytes);
-    return status;
+        return status;
+    }
+    *got = opened;
+    self->blank = NULL;
+    return OFFP_OK;
 }
 
 static void withdraw(matcher *self, offp_message *message, offp_status status)
@@ -373,13 +396,13 @@ static void destroy(void *subject)
         discard(offer);
     }
     pthread_mutex_destroy(&self->lock);
+    free(self->blank);
+    free(self->reserve);
     free(self);
 }
 
-offp_status offp_matcher_prepare(offp_comm *comm)
+static offp_status create(offp_comm *comm)
 {
-    if (comm->matcher)
-        return OFFP_OK;
     matcher *self = calloc(1, sizeof *self);
     if (!self)
         return OFFP_FAIL_NOMEM();
@@ -392,6 +415,16 @@ offp_status offp_matcher_prepare(offp_comm *comm)
     comm->matcher = self;
     comm->free_matcher = destroy;
     return OFFP_OK;
+}
+
+offp_status offp_matcher_prepare(offp_comm *comm)
+{
+    OFFP_TRY(comm->matcher ? OFFP_OK : create(comm));
+    matcher *self = comm->matcher;
+    pthread_mutex_lock(&self->lock);
+    bool has_reserve = self->reserve || (self->reserve = malloc(RESERVE_BYTES));
+    pthread_mutex_unlock(&self->lock);
+    return has_reserve ? OFFP_OK : OFFP_FAIL_NOMEM();
 }
 
 void offp_matcher_post(offp_message *message)

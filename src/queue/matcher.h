@@ -31,7 +31,7 @@ typedef struct offp_message {
     offp_error match_error;
 } offp_message;
 
-/* Call before the others; does nothing the second time. */
+/* Call before the others, for each new request. */
 offp_status offp_matcher_prepare(offp_comm *comm);
 
 /* Does not block. The message ends up OFFP_MATCHED or OFFP_MATCH_FAILED. */

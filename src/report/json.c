@@ -8,7 +8,8 @@
 #include <math.h>
 #include <string.h>
 
-void offp_put_json(FILE *out, const char *text)
+/* Text that stays text. */
+static void put_text(FILE *out, const char *text)
 {
     putc('"', out);
     for (uint32_t character; (character = offp_text_next(&text));) {
@@ -50,7 +51,7 @@ static void put_members(FILE *out, const offp_column *column, const void *row, c
         if (!known)
             fputs("null", out);
         else if (column->type == OFFP_COLUMN_TEXT)
-            offp_put_json(out, *(const char *const *)value);
+            put_text(out, *(const char *const *)value);
         else if (column->type == OFFP_COLUMN_COUNT)
             fprintf(out, "%" PRId64, *(const int64_t *)value);
         else
@@ -93,7 +94,7 @@ void offp_write_json(FILE *out, const offp_report *report)
     for (size_t i = 0; i < report->regions.count; i++) {
         const offp_region_row *region = &report->regions.items[i];
         fputs(i ? ",\n  " : "\n  ", out);
-        offp_put_json(out, region->name);
+        put_text(out, region->name);
         fputs(": {\n   ", out);
         put_members(out, offp_region_columns, region, ",\n   ");
         put_tree(out, "host", region->metrics, 0, OFFP_DEVICE_PARALLEL);
@@ -108,7 +109,7 @@ void offp_write_json(FILE *out, const offp_report *report)
     fputs(",\n \"warnings\": [", out);
     for (size_t i = 0; i < report->warnings.count; i++) {
         fputs(i ? ",\n  " : "\n  ", out);
-        offp_put_json(out, report->warnings.items[i]);
+        put_text(out, report->warnings.items[i]);
     }
     putc(']', out);
     PUT_ROWS(calls, offp_call_columns);
@@ -147,7 +148,7 @@ void offp_write_talp(FILE *out, const offp_report *report)
     offp_text_copy(timestamp, sizeof timestamp,
                    report->timestamp ? report->timestamp : "1970-01-01T00:00:00");
     fputs("{\"dlbVersion\": \"3.6.0-offpath\",\n \"timestamp\": ", out);
-    offp_put_json(out, timestamp);
+    put_text(out, timestamp);
     fprintf(out,
             ",\n \"complete\": %s,\n \"resources\": {\"numCpus\": %" PRId64
             ", \"numNodes\": %" PRId64 ", \"numMpiRanks\": %" PRId64
@@ -156,7 +157,7 @@ void offp_write_talp(FILE *out, const offp_report *report)
             report->ranks, report->devices.count);
     for (size_t i = 0; i < report->regions.count; i++) {
         fputs(i ? ",\n  " : "\n  ", out);
-        offp_put_json(out, i ? report->regions.items[i].name : "Global");
+        put_text(out, i ? report->regions.items[i].name : "Global");
         put_talp_region(out, report, &report->regions.items[i], cpus);
     }
     fputs("}}\n", out);

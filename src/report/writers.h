@@ -12,8 +12,6 @@ void offp_write_talp(FILE *out, const offp_report *report);
 void offp_write_csv(FILE *out, const offp_report *report);
 void offp_write_html(FILE *out, const offp_report *report);
 
-/* Text that stays text. */
-void offp_put_json(FILE *out, const char *text);
 void offp_put_csv(FILE *out, const char *text);
 
 /* Nothing for NaN. */

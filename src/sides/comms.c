@@ -293,7 +293,7 @@ static int get_info(MPI_Comm comm, MPI_Info *info)
                          record && record->is_heterogeneous ? "true" : "false");
 }
 
-void offp_link_shared_comms(offp_mpi_table *chain)
+void offp_adapt_shared_comms(offp_mpi_table *chain)
 {
     next = *chain;
     chain->Comm_dup = duplicate;

@@ -153,7 +153,7 @@ static int get_info(MPI_Win win, MPI_Info *info)
                : result;
 }
 
-void offp_link_window_epochs(offp_mpi_table *chain)
+void offp_adapt_window_epochs(offp_mpi_table *chain)
 {
     next = *chain;
     chain->Win_fence = fence;

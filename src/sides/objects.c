@@ -31,7 +31,7 @@ void offp_objects_unsettle(void)
     changes++;
 }
 
-void offp_object_changed(offp_shared *record)
+static void mark_changed(offp_shared *record)
 {
     pthread_mutex_lock(&lock);
     add_to_news(record);
@@ -264,7 +264,7 @@ static int note_change(int result, offp_kind kind, const void *handle)
     offp_shared *record = offp_shared_find(kind, offp_handle_load(kind, handle));
     if (result == MPI_SUCCESS && record && !offp_side.is_device && offp_is_made_here(record) &&
         !(kind == OFFP_Info && record->is_predefined))
-        offp_object_changed(record);
+        mark_changed(record);
     return result;
 }
 
@@ -302,7 +302,7 @@ static int create_operation(MPI_User_function *function, int commutes, MPI_Op *o
     return note_change(result, OFFP_Op, op);
 }
 
-void offp_link_shared_objects(offp_mpi_table *chain)
+void offp_adapt_shared_objects(offp_mpi_table *chain)
 {
     next = *chain;
     chain->Info_set = set_info;

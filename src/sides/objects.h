@@ -9,7 +9,6 @@
  * are news, which the partner gets only before it could need them. So most cost no message. */
 void offp_object_made(const offp_crossing *call, offp_kind kind, uint64_t handle);
 void offp_object_freed(offp_shared *record);
-void offp_object_changed(offp_shared *record);
 void offp_objects_settle(void);
 
 /* Tells only of what has been freed, lest MPI complain of leaks. */

@@ -45,10 +45,10 @@ void offp_mpi_channel_close(void);
 extern offp_mpi_table offp_mpi_inside;
 
 /* The adapters, from the inside out. The first is generated, and the others build on it. */
-void offp_link_crossing_calls(offp_mpi_table *chain);
-void offp_link_shared_objects(offp_mpi_table *chain);
-void offp_link_shared_comms(offp_mpi_table *chain);
-void offp_link_shared_windows(offp_mpi_table *chain);
-void offp_link_world_queries(offp_mpi_table *chain);
+void offp_adapt_crossing_calls(offp_mpi_table *chain);
+void offp_adapt_shared_objects(offp_mpi_table *chain);
+void offp_adapt_shared_comms(offp_mpi_table *chain);
+void offp_adapt_shared_windows(offp_mpi_table *chain);
+void offp_adapt_world_queries(offp_mpi_table *chain);
 
 #endif

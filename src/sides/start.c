@@ -130,7 +130,7 @@ static int init(int *argc, char ***argv)
     return init_thread(argc, argv, MPI_THREAD_MULTIPLE, &(int){0});
 }
 
-void offp_link_two_worlds(offp_mpi_table *chain)
+void offp_adapt_two_worlds(offp_mpi_table *chain)
 {
     below = *chain;
     chain->Init = init;
@@ -186,14 +186,14 @@ static int abort_job(MPI_Comm comm, int code)
     return onward->Abort(MPI_COMM_WORLD, code);
 }
 
-void offp_link_sides(offp_mpi_table *chain)
+void offp_adapt_sides(offp_mpi_table *chain)
 {
     offp_mpi_inside = *chain;
-    offp_link_crossing_calls(chain);
-    offp_link_shared_objects(chain);
-    offp_link_shared_comms(chain);
-    offp_link_shared_windows(chain);
-    offp_link_world_queries(chain);
+    offp_adapt_crossing_calls(chain);
+    offp_adapt_shared_objects(chain);
+    offp_adapt_shared_comms(chain);
+    offp_adapt_shared_windows(chain);
+    offp_adapt_world_queries(chain);
     next = *chain;
     chain->Init = programs_init;
     chain->Init_thread = programs_init_thread;

@@ -263,12 +263,12 @@ static int win_free(MPI_Win *win)
     return result;
 }
 
-void offp_link_shared_windows(offp_mpi_table *chain)
+void offp_adapt_shared_windows(offp_mpi_table *chain)
 {
     chain->Win_create = win_create;
     chain->Win_allocate = win_allocate;
     chain->Win_allocate_shared = win_allocate_shared;
     chain->Win_create_dynamic = win_create_dynamic;
     chain->Win_free = win_free;
-    offp_link_window_epochs(chain);
+    offp_adapt_window_epochs(chain);
 }

@@ -15,6 +15,6 @@ typedef struct offp_window {
 
 /* epochs.c. The first ends what a fence has begun. */
 void offp_window_unfence(const offp_shared *record);
-void offp_link_window_epochs(offp_mpi_table *chain);
+void offp_adapt_window_epochs(offp_mpi_table *chain);
 
 #endif

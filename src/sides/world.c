@@ -51,7 +51,7 @@ static int start_session(MPI_Info info, MPI_Errhandler handler, MPI_Session *ses
 }
 #endif
 
-void offp_link_world_queries(offp_mpi_table *chain)
+void offp_adapt_world_queries(offp_mpi_table *chain)
 {
     next = *chain;
     chain->Comm_get_attr = chain->Attr_get = get_attribute;

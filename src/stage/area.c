@@ -174,11 +174,11 @@ static offp_status copy_to_store(const offp_stage_area *area, const char *name, 
         status = block ? fill_slot(&slot, descriptor, name, block) : OFFP_FAIL_NOMEM();
     offp_slot_close(&slot);
     free(block);
-    if (status == OFFP_OK && rename(draft, path) != 0)
-        status = offp_io_failure("write", path, errno);
+    if (status == OFFP_OK)
+        status = offp_rename_durably(draft, path);
     if (status != OFFP_OK)
         unlink(draft);
-    return status == OFFP_OK ? offp_directory_sync_entry(path) : status;
+    return status;
 }
 
 /* *is_spilled stays false if somebody has just taken hold of it. */
@@ -266,10 +266,12 @@ offp_status offp_area_name(const offp_stage_area *area, const char *name, char p
     char named[PATH_MAX];
     OFFP_TRY(offp_path_print(named, "%s/%s", area->tier, name));
     touch(descriptor);
-    if (!take_lock(descriptor, LOCK_SH) || rename(path, named) != 0)
-        return offp_io_failure("write", named, errno);
-    memcpy(path, named, sizeof named);
-    return offp_directory_sync_entry(path);
+    if (!take_lock(descriptor, LOCK_SH))
+        return offp_io_failure("lock", named, errno);
+    offp_status status = offp_rename_durably(path, named);
+    if (offp_io_is_at(descriptor, named))
+        memcpy(path, named, sizeof named);
+    return status;
 }
 
 static offp_status bring_back(const offp_stage_area *area, const char *name, offp_record *record,

@@ -23,7 +23,7 @@ static const char *ending_of(offp_window_file file)
     return file.is_mark ? "done" : "slot";
 }
 
-offp_status offp_window_path(const char *directory, offp_window_file file, char path[PATH_MAX])
+static offp_status path_of(const char *directory, offp_window_file file, char path[PATH_MAX])
 {
     return offp_path_print(path, "%s/" FILE_NAME, directory, file.rank, file.version,
                            ending_of(file));
@@ -52,7 +52,7 @@ offp_status offp_window_scan(const char *directory, offp_window_files *files)
 offp_status offp_window_remove(const char *directory, offp_window_file file)
 {
     char path[PATH_MAX];
-    OFFP_TRY(offp_window_path(directory, file, path));
+    OFFP_TRY(path_of(directory, file, path));
     if (unlink(path) != 0)
         return errno == ENOENT ? OFFP_OK : offp_io_failure("remove", path, errno);
     return offp_directory_sync_entry(path);
@@ -63,7 +63,7 @@ offp_status offp_window_part_open(offp_window_part *part, const char *directory,
 {
     char path[PATH_MAX];
     *part = (offp_window_part){0};
-    OFFP_TRY(offp_window_path(directory, (offp_window_file){rank, version, false}, path));
+    OFFP_TRY(path_of(directory, (offp_window_file){rank, version, false}, path));
     OFFP_TRY(offp_record_open(&part->record, path));
     const offp_slot_header *header = &part->record.header;
     bool is_part = header->seal != 0 && header->kind == OFFP_SLOT_WINDOW &&
@@ -109,7 +109,7 @@ offp_status offp_window_part_write(const char *directory, const offp_medium *med
                                    int64_t bytes)
 {
     char path[PATH_MAX], *zeros;
-    OFFP_TRY(offp_window_path(directory, (offp_window_file){note->rank, version, false}, path));
+    OFFP_TRY(path_of(directory, (offp_window_file){note->rank, version, false}, path));
     /* The file is new and is written once, which a mapping would only slow down. */
     offp_medium once = *medium;
     once.access = medium->access == OFFP_BY_MAPPING ? OFFP_BY_WRITING : medium->access;
@@ -168,8 +168,8 @@ static bool stamp_of(const char *path, stamp *found)
 offp_status offp_window_mark(const char *directory, int rank, int64_t version)
 {
     char part[PATH_MAX], path[PATH_MAX];
-    OFFP_TRY(offp_window_path(directory, (offp_window_file){rank, version, false}, part));
-    OFFP_TRY(offp_window_path(directory, (offp_window_file){rank, version, true}, path));
+    OFFP_TRY(path_of(directory, (offp_window_file){rank, version, false}, part));
+    OFFP_TRY(path_of(directory, (offp_window_file){rank, version, true}, path));
     int descriptor = open(path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR);
     if (descriptor < 0)
         return offp_io_failure("write", path, errno);
@@ -185,7 +185,7 @@ offp_status offp_window_part_verify(offp_window_part *part, const char *director
 {
     char path[PATH_MAX];
     offp_window_file mark = {part->note.rank, part->record.header.serial, true};
-    OFFP_TRY(offp_window_path(directory, mark, path));
+    OFFP_TRY(path_of(directory, mark, path));
     stamp now, then;
     int descriptor;
     bool is_unchanged = false;

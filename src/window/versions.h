@@ -28,7 +28,6 @@ typedef OFFP_ARRAY(offp_window_file) offp_window_files;
 
 /* Replaces the list. */
 offp_status offp_window_scan(const char *directory, offp_window_files *files);
-offp_status offp_window_path(const char *directory, offp_window_file file, char path[PATH_MAX]);
 
 /* Durably. A file that is gone already is no failure. */
 offp_status offp_window_remove(const char *directory, offp_window_file file);

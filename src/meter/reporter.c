@@ -1,4 +1,4 @@
-#include "meter/link.h"
+#include "meter/reporter.h"
 
 #include "base/clock.h"
 #include "base/draft.h"

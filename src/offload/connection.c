@@ -1,5 +1,5 @@
 /* Of the threads that wait for answers, one receives for all. */
-#include "offload/link.h"
+#include "offload/connection.h"
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -125,7 +125,7 @@ static void await(const offp_call *call)
     }
 }
 
-void offp_link_await(offp_call *call)
+void offp_connection_await(offp_call *call)
 {
     pthread_mutex_lock(&lock);
     await(call);
@@ -195,7 +195,7 @@ static void disown(void)
     is_forked = true;
 }
 
-const offp_service *offp_link_open(void)
+const offp_service *offp_connection_open(void)
 {
     if (is_forked)
         OFFP_FATAL("a child of fork cannot offload, since the device is its parent's");
@@ -211,7 +211,7 @@ const offp_service *offp_link_open(void)
     return &service;
 }
 
-const char *offp_link_name(void)
+const char *offp_connection_name(void)
 {
     static char name[128];
     if (!*name)
@@ -220,12 +220,12 @@ const char *offp_link_name(void)
     return name;
 }
 
-bool offp_link_needs_mpi(void)
+bool offp_connection_needs_mpi(void)
 {
     return service.channel && service.process == 0 && !service.arena;
 }
 
-bool offp_link_is_idle(void)
+bool offp_connection_is_idle(void)
 {
     if (is_forked || is_closed || !service.channel || pthread_mutex_lock(&lock) != 0)
         return false;
@@ -234,19 +234,19 @@ bool offp_link_is_idle(void)
     return is_idle;
 }
 
-void offp_link_close(void)
+void offp_connection_close(void)
 {
     is_closed = true;
     offp_service_reap(&service);
 }
 
-offp_wire_out *offp_link_begin(offp_call *call, offp_wire_kind kind, uint64_t bytes)
+offp_wire_out *offp_connection_begin(offp_call *call, offp_wire_kind kind, uint64_t bytes)
 {
     static uint32_t begun;
     if (is_closed)
         OFFP_FATAL("%s comes too late: the service has ended with %s", call->what,
-                   offp_link_needs_mpi() ? "MPI_Finalize, since it is reached through MPI"
-                                         : "the program's exit");
+                   offp_connection_needs_mpi() ? "MPI_Finalize, since it is reached through MPI"
+                                               : "the program's exit");
     call->number = ++begun;
     call->is_done = false;
     pthread_mutex_lock(&lock);
@@ -260,7 +260,7 @@ offp_wire_out *offp_link_begin(offp_call *call, offp_wire_kind kind, uint64_t by
 }
 
 /* After any other failure the wait for the answer meets the channel's end. */
-void offp_link_send(void)
+void offp_connection_send(void)
 {
     if (!offp_wire_flush(&out) && errno == EFAULT)
         OFFP_FATAL("data for the device lies in memory that the program cannot read");

@@ -1,6 +1,6 @@
 /* A rank's side of meter/protocol.h. */
-#ifndef OFFP_METER_LINK_H
-#define OFFP_METER_LINK_H
+#ifndef OFFP_METER_REPORTER_H
+#define OFFP_METER_REPORTER_H
 
 #include "meter/profile.h"
 #include "meter/protocol.h"

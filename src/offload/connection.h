@@ -1,7 +1,7 @@
 /* The connection to the service: orders out, answers in, and the end of the program if it breaks.
  */
-#ifndef OFFP_OFFLOAD_LINK_H
-#define OFFP_OFFLOAD_LINK_H
+#ifndef OFFP_OFFLOAD_CONNECTION_H
+#define OFFP_OFFLOAD_CONNECTION_H
 
 #include "offload/launch.h"
 
@@ -26,21 +26,21 @@ typedef struct offp_call {
 } offp_call;
 
 /* These need the device's lock. The first starts the service if need be. */
-const offp_service *offp_link_open(void);
-const char *offp_link_name(void);
-void offp_link_close(void);
+const offp_service *offp_connection_open(void);
+const char *offp_connection_name(void);
+void offp_connection_close(void);
 
 /* Whether orders go through MPI, and so cannot outlast it. */
-bool offp_link_needs_mpi(void);
+bool offp_connection_needs_mpi(void);
 
 /* Whether the service has been started by this process, and no order is under way. */
-bool offp_link_is_idle(void);
+bool offp_connection_is_idle(void);
 
 /* An order is begun, filled with `bytes` bytes and sent, all under the device's lock. */
-offp_wire_out *offp_link_begin(offp_call *call, offp_wire_kind kind, uint64_t bytes);
-void offp_link_send(void);
+offp_wire_out *offp_connection_begin(offp_call *call, offp_wire_kind kind, uint64_t bytes);
+void offp_connection_send(void);
 
 /* With or without the lock. */
-void offp_link_await(offp_call *call);
+void offp_connection_await(offp_call *call);
 
 #endif

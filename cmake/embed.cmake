@@ -1,0 +1,13 @@
+# Sets `result` to a C file that defines the string `name` as the text of the files that follow.
+function(offpath_embed result name)
+  set(bytes "")
+  foreach(path ${ARGN})
+    get_filename_component(path ${path} ABSOLUTE)
+    file(READ ${path} digits HEX)
+    string(REGEX REPLACE "(..)" "0x\\1," listed ${digits})
+    string(APPEND bytes "${listed}\n")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  endforeach()
+  file(CONFIGURE OUTPUT ${name}.c CONTENT "const char ${name}[] = {\n${bytes}0};\n")
+  set(${result} ${CMAKE_CURRENT_BINARY_DIR}/${name}.c PARENT_SCOPE)
+endfunction()

@@ -1,0 +1,3 @@
+repo:
+  namespace: offpath
+  api: v2.0

@@ -1,0 +1,35 @@
+# Which tests `./dev test` runs where. `./dev test all` runs each on both MPIs and with sanitizers.
+get_property(all_tests DIRECTORY PROPERTY TESTS)
+
+# Labels the tests whose whole names match a pattern; <label>-tests builds what they need.
+function(offpath_label label)
+  cmake_parse_arguments(arg "" "" "TESTS;NEEDS" ${ARGN})
+  list(JOIN arg_TESTS "|" pattern)
+  set(tests ${all_tests})
+  list(FILTER tests INCLUDE REGEX "^(${pattern})$")
+  set_property(TEST ${tests} APPEND PROPERTY LABELS ${label})
+  list(FILTER tests INCLUDE REGEX -)
+  list(TRANSFORM tests REPLACE "([a-z_]+)-.*" "test-\\1")
+  add_custom_target(${label}-tests)
+  foreach(target ${tests} ${arg_NEEDS})
+    if(TARGET ${target})
+      add_dependencies(${label}-tests ${target})
+    endif()
+  endforeach()
+endfunction()
+
+# Not by default: these repeat another test with more ranks or on a lesser device, or build anew.
+offpath_label(long TESTS
+  huge-2 wheel misuse-2-multiple "datatypes-[56]" "sweep-[356]" "halo-[568]" allreduce-6
+  "(transfer|misuse|halo|allreduce|index_halo)-.-(hip|opencl-events)" "(collectives-5|transfer-2)-fabric")
+
+# By default, also on the second MPI and with sanitizers: each layer, on few ranks.
+offpath_label(core NEEDS double-cuda TESTS
+  internals-1 meter-1 tier-1 match-3-multiple transfer-2 datatypes-2 allreduce-3 collectives-3 grid-2
+  halo-4 index_halo-2 sweep-2 pool-2 files-4 ckpt-2 ckpt_nodes-4 window-3 mpiio-4 starved-2
+  starved-stored halo-2-cuda staging-3-cuda mpix-3-thread halo-2-fabric)
+
+# For ThreadSanitizer: between them, these run each kind of the library's threads.
+offpath_label(threads NEEDS double-cuda TESTS
+  match-3-multiple transfer-2-multiple misuse-2-multiple allreduce-5-multiple halo-2-multiple sweep-2
+  pool-2 ckpt-2 ckpt_nodes-4-multiple window-3 mpiio-4 meter-1 starved-stored device-3-cuda)

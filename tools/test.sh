@@ -1,0 +1,105 @@
+# shellcheck shell=bash
+# The stages of ./dev test.
+
+# run_ctest DIRECTORY [CTEST-OPTION]...
+run_ctest() {
+    ctest --test-dir "build/$1" --parallel 2 --output-on-failure --no-tests=error "${@:2}"
+    grep -hE '^\[  SKIPPED \] [a-z]|\.\.\. skipped' "build/$1/Testing/Temporary/LastTest.log" |
+        sort -u || true
+}
+
+# suite DIRECTORY MPI [CMAKE-OPTION]...
+suite() {
+    local chosen=() targets=()
+    if [[ -z ${TEST_LONG:-} && $1 == openmpi ]]; then
+        echo "skipped: the tests labelled long; ./dev test all runs them"
+        chosen=(--label-exclude long)
+    elif [[ -z ${TEST_LONG:-} ]]; then
+        echo "skipped: the tests that are not labelled core; ./dev test all runs them"
+        chosen=(--label-regex core) targets=(core-tests)
+    fi
+    configure_for_tests "$@"
+    build "$1" "${targets[@]}"
+    if is_debian_12 && [[ $(uname -m) == x86_64 && $1 == "$2" && ${#targets[@]} == 0 ]]; then
+        [[ -e $sysroot/.whole ]] || unpack_sysroot
+        # Under qemu the time goes to starting up, so optimising would not pay.
+        install_in_sysroot "$2" -DCMAKE_BUILD_TYPE=None
+        local -x OFFPATH_SYSROOT=$sysroot
+    fi
+    run_ctest "$1" "${chosen[@]}"
+}
+
+threads() {
+    configure_for_tests threads openmpi -DCMAKE_BUILD_TYPE=RelWithDebInfo -DOFFPATH_SANITIZE=thread
+    build threads threads-tests
+    run_ctest threads --label-regex threads
+}
+
+# MPICH, because its launcher does not mind what its ranks run on.
+aarch64() {
+    if ! is_debian_12; then
+        echo "skipped: the arm64 root is made of Debian 12's packages"
+        return
+    fi
+    [[ -e $sysroot/.whole ]] || unpack_sysroot
+    for_arm64 configure_for_tests aarch64 mpich -DOFFPATH_BUILD_BENCHMARKS=OFF \
+        -DMPIEXEC_EXECUTABLE="$(command -v mpiexec.mpich)"
+    build aarch64
+    run_ctest aarch64
+}
+
+run_stage() {
+    local usual=("${build_packages[@]}" "${test_packages[@]}")
+    case $1 in
+    lint)
+        need "${usual[@]}" "${lint_packages[@]}"
+        lint
+        ;;
+    openmpi)
+        need "${usual[@]}"
+        suite openmpi openmpi
+        ;;
+    mpich)
+        need "${usual[@]}" libmpich-dev mpich
+        if command -v mpicc.mpich >/dev/null; then
+            suite mpich mpich -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-O1 # builds in half the time
+        else
+            echo "skipped: there is no mpicc.mpich"
+        fi
+        ;;
+    sanitizers)
+        need "${usual[@]}"
+        suite sanitizers openmpi -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='-O1 -g1' \
+            -DOFFPATH_SANITIZE=address,undefined
+        ;;
+    threads)
+        need "${usual[@]}"
+        threads
+        ;;
+    aarch64)
+        need "${usual[@]}" mpich
+        aarch64
+        ;;
+    fuzz) fuzz 5 ;;
+    *)
+        usage >&2
+        exit 2
+        ;;
+    esac
+}
+
+run_tests() {
+    local stage began
+    if [[ $* == all ]]; then
+        export TEST_LONG=1
+        set -- "${stages[@]}" "${long_stages[@]}"
+    fi
+    (($# > 0)) || set -- "${stages[@]}"
+    for stage in "$@"; do
+        echo "== $stage"
+        began=$SECONDS
+        run_stage "$stage"
+        echo "$stage took $((SECONDS - began)) s"
+    done
+    echo "All stages passed: $*"
+}
