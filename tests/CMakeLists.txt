@@ -114,6 +114,8 @@ endif()
 
 add_executable(victim victim.c)
 target_link_libraries(victim PRIVATE offpath)
+add_executable(localised localised.c)
+target_link_libraries(localised PRIVATE offpath)
 add_executable(ring-forever ring_forever.c)
 target_link_libraries(ring-forever PRIVATE offpath)
 add_executable(history-job history_job.c)

@@ -13,13 +13,13 @@ SANITIZED = bool(os.environ["TEST_SANITIZE"])
 TIMEOUT = 100
 
 
-def run(*command, env=None, **options):
+def run(*command, env=None, timeout=TIMEOUT, **options):
     return subprocess.run(
         [str(word) for word in command],
         env=os.environ | (env or {}),
         capture_output=True,
         text=True,
-        timeout=TIMEOUT,
+        timeout=timeout,
         check=False,
         **options,
     )
