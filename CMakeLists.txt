@@ -37,6 +37,8 @@ if(OFFPATH_SANITIZE)
   add_compile_options(-fsanitize=${OFFPATH_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${OFFPATH_SANITIZE})
+  # ThreadSanitizer does not model fences. Ours order memory between processes, which it cannot see.
+  add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
 endif()
 
 include(GNUInstallDirs)
