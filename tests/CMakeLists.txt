@@ -12,7 +12,7 @@ list(APPEND test_environment ASAN_OPTIONS=intercept_tls_get_addr=0
      LSAN_OPTIONS=print_suppressions=0:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/mpi_leaks.txt)
 
 # MPI and the drivers are not instrumented, so what happens inside them cannot be judged.
-list(APPEND test_environment TSAN_OPTIONS=ignore_noninstrumented_modules=1:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/mpi_races.txt)
+list(APPEND test_environment TSAN_OPTIONS=ignore_noninstrumented_modules=1:suppressions=${CMAKE_CURRENT_SOURCE_DIR}/false_races.txt)
 
 function(offpath_test name)
   add_test(NAME ${name} COMMAND ${ARGN})

@@ -16,6 +16,13 @@
 #include <cmocka.h>
 #include <offpath.h>
 
+/* Its shadow of all that was ever touched stays resident. */
+#ifdef __SANITIZE_THREAD__
+enum { HAS_TSAN = 1 };
+#else
+enum { HAS_TSAN = 0 };
+#endif
+
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
 #define WITH_ASAN(call) call

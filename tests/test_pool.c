@@ -94,7 +94,7 @@ TEST(a_visit_stays_within_the_budget_and_its_range)
             int64_t before = resident_bytes();
             OK(offp_memory_visit(items + 1, count, sizeof *items, true, number_items, &seen));
             CHECK(seen.next == count && seen.pieces > 2);
-            CHECK(seen.peak - before <= (int64_t)budgets[which] + 4 * (int64_t)MIB);
+            CHECK(HAS_TSAN || seen.peak - before <= (int64_t)budgets[which] + 4 * (int64_t)MIB);
         }
         for (size_t i = 0; i < count + 2; i++)
             CHECK(items[i].values[1] == (i == 0 || i > count ? 0 : 2 * (i - 1)));
@@ -129,7 +129,8 @@ TEST(loans_come_out_of_the_budget)
         CHECK(data[i] == (i >= 5 && i < 5 + MIB / 2 ? 2 : 1));
     FAILS(offp_borrow(&own, 1, (void **)&first), OFFP_ERR_ARG, "not a pool's");
     FAILS(offp_borrow(data + 1, 4 * MIB, (void **)&first), OFFP_ERR_ARG, "past the end");
-    FAILS(offp_pool_alloc(pool, (size_t)1 << 44, (void **)&first), OFFP_ERR_NOSPACE, "no room");
+    if (!HAS_TSAN) /* which leaves fewer addresses */
+        FAILS(offp_pool_alloc(pool, (size_t)1 << 44, (void **)&first), OFFP_ERR_NOSPACE, "no room");
     OK(offp_free(data));
     OK(offp_pool_free(pool));
 }

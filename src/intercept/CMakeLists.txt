@@ -43,3 +43,7 @@ target_link_options(offpath-mpi
   INTERFACE LINKER:--no-as-needed)
 set_target_properties(offpath-mpi PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${version_script} EXPORT_NAME mpi)
+if(OFFPATH_SANITIZE MATCHES thread)
+  # The sanitizer calls sigaction before it can run instrumented code.
+  set_source_files_properties(termination.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
+endif()
