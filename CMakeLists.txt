@@ -57,6 +57,7 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 
 add_subdirectory(src)
+add_subdirectory(bindings/fortran)
 if(OFFPATH_BUILD_APPS OR OFFPATH_BUILD_BENCHMARKS OR OFFPATH_BUILD_TESTS)
   add_subdirectory(apps/launcher)
   add_subdirectory(apps/heat)

@@ -1,0 +1,68 @@
+! Checkpoints. offp_ckpt_open is in with_handles.inc, and the calls with a step in with_indices.inc.
+module offpath_checkpoints
+    use offpath_arrays
+    use offpath_c
+    use offpath_status
+    implicit none
+    private
+    public :: offp_ckpt_protect, offp_ckpt_protect_shared, offp_ckpt_protect_field, offp_ckpt_due
+    public :: offp_ckpt_wait, offp_ckpt_close
+
+    integer, parameter, public :: OFFP_CKPT_NOT_DUE = 0, OFFP_CKPT_INTERVAL = 1, &
+        OFFP_CKPT_SIGNAL = 2, OFFP_CKPT_TIME_LIMIT = 3
+
+contains
+
+    ! Local. All of `data`, which is this rank's own.
+    subroutine offp_ckpt_protect(ckpt, label, data, status) bind(C, name="")
+        type(offp_ckpt), intent(in) :: ckpt
+        character(*, c_char), intent(in) :: label
+        type(*), intent(inout), target, asynchronous :: data(..)
+        integer(c_int), intent(out), optional :: status
+        call finish("offp_ckpt_protect", &
+            c_ckpt_protect(c_handle(ckpt), to_c(label), array_of(data), .false._c_bool), status)
+    end subroutine
+
+    ! Local. All of `data`, which is the same on every rank.
+    subroutine offp_ckpt_protect_shared(ckpt, label, data, status) bind(C, name="")
+        type(offp_ckpt), intent(in) :: ckpt
+        character(*, c_char), intent(in) :: label
+        type(*), intent(inout), target, asynchronous :: data(..)
+        integer(c_int), intent(out), optional :: status
+        call finish("offp_ckpt_protect_shared", &
+            c_ckpt_protect(c_handle(ckpt), to_c(label), array_of(data), .true._c_bool), status)
+    end subroutine
+
+    ! Local.
+    subroutine offp_ckpt_protect_field(ckpt, label, field, status)
+        type(offp_ckpt), intent(in) :: ckpt
+        character(*), intent(in) :: label
+        type(offp_field), intent(in) :: field
+        integer, intent(out), optional :: status
+        call finish("offp_ckpt_protect_field", &
+            c_ckpt_protect_field(c_handle(ckpt), to_c(label), c_handle(field)), status)
+    end subroutine
+
+    ! Collective.
+    subroutine offp_ckpt_due(ckpt, reason, status)
+        type(offp_ckpt), intent(in) :: ckpt
+        integer, intent(out) :: reason
+        integer, intent(out), optional :: status
+        call finish("offp_ckpt_due", c_ckpt_due(c_handle(ckpt), reason), status)
+    end subroutine
+
+    ! Collective.
+    subroutine offp_ckpt_wait(ckpt, status)
+        type(offp_ckpt), intent(in) :: ckpt
+        integer, intent(out), optional :: status
+        call finish("offp_ckpt_wait", c_ckpt_wait(c_handle(ckpt)), status)
+    end subroutine
+
+    ! Collective. The handle is gone even if it fails.
+    subroutine offp_ckpt_close(ckpt, status)
+        type(offp_ckpt), intent(inout) :: ckpt
+        integer, intent(out), optional :: status
+        call finish("offp_ckpt_close", c_ckpt_close(c_handle(ckpt)), status)
+        ckpt = offp_ckpt()
+    end subroutine
+end module
