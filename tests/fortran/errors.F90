@@ -13,6 +13,7 @@ program errors
     type(offp_field) :: field
 
     rank = 0
+    line = 0
     call offp_comm_create(MPI_COMM_WORLD, comm, status)
     call expect(OFFP_ERR_STATE, "MPI_Init")
     call begin_checks()
