@@ -1,0 +1,148 @@
+"""Communicators, and what keeps their ranks together when Python fails on only some of them."""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from . import _mpi, _native
+from ._errors import ArgumentError, Error
+from ._resource import Resource, using
+
+if TYPE_CHECKING:
+    from mpi4py import MPI
+
+# How long a rank that ends after an exception waits to hear that it is not the only one.
+PATIENCE = 3.0
+
+
+class Collective(Resource):
+    """An object that all ranks close together."""
+
+    _comm: Comm
+
+    def _abandon(self) -> None:
+        if self._comm.size == 1:
+            self.close()
+        elif not self._is_closed and not _mpi.is_finalized():
+            self._is_abandoned = True
+            self._comm._say_farewell()
+
+
+class Stored(Collective):
+    """One whose closing waits for the store, and frees it even if that fails."""
+
+    def close(self) -> None:
+        """Collective. Waits until all is in the store. Closing again does nothing."""
+        if not self._is_closed:
+            with using(self):
+                self._close()
+
+    def _free(self) -> None:
+        try:
+            _native.call(self._FREE, self._handle)
+        finally:
+            self._forget()
+
+
+class Comm(Collective):
+    """Offpath's own communicator on the ranks of `mpi`, which may be freed afterwards.
+
+    Collective, as is `close`, which first closes all that was made on it.
+    """
+
+    _FREE = "comm_free"
+    rank: int
+    size: int
+
+    def __init__(self, mpi: MPI.Comm) -> None:
+        _mpi.require_running()
+        if not isinstance(mpi, _mpi.module().Comm):
+            raise ArgumentError(f"expected a communicator of mpi4py's, not {mpi!r}")
+        super().__init__(_native.create("comm_create", _mpi.handle(mpi)))
+        self.rank, self.size = mpi.rank, mpi.size
+        self._comm = self
+        self._private = _mpi.module().Intracomm(mpi).Split(0, self.rank)
+        self._has_said_farewell = False
+
+    def _close(self) -> None:
+        # The same order on all ranks. If a user stays open, freeing then fails on all of them.
+        failures = []
+        for step in (*(user.close for user in reversed(self._users)), self._free):
+            try:
+                step()
+            except Error as failure:
+                failures.append(failure)
+        if failures:
+            raise failures[0]
+
+    def _free(self) -> None:
+        super()._free()
+        self._say_farewell()
+        if not _native.peer_timed_out:
+            self._hear_farewell()
+            self._private.Free()
+
+    @contextmanager
+    def _together(self) -> Iterator[None]:
+        """Collective. A block that prepares a collective call fails on all ranks or on none."""
+        failure = None
+        try:
+            yield
+        except Exception as error:
+            failure = error
+        if self._all_succeeded(failure is None):
+            return
+        kind = type(failure) if isinstance(failure, Error) else ArgumentError
+        causes = self._private.allgather(failure and (kind, f"rank {self.rank}: {failure}"))
+        kind, message = next(filter(None, causes))
+        raise kind(message) from (None if isinstance(failure, Error) else failure)
+
+    def _all_succeeded(self, succeeded: bool) -> bool:
+        """Creating a grid is the library's cheapest agreement, and unlike MPI's it times out."""
+        row = _native.GridDesc(ctypes.sizeof(_native.GridDesc), int(succeeded), (self.size,))
+        try:
+            grid = _native.create("grid_create", self._handle, ctypes.byref(row))
+        except ArgumentError:
+            return False
+        _native.call("grid_free", grid)
+        return True
+
+    # A rank that ends after an exception would wait in MPI_Finalize for ranks that wait for it. So
+    # each rank that gives up tells the next. Unless all do, one of them hears nothing, and aborts.
+
+    def _say_farewell(self) -> None:
+        if not self._has_said_farewell:
+            self._has_said_farewell = True
+            self._private.Isend(b"", (self.rank + 1) % self.size).Free()
+
+    def _hear_farewell(self) -> None:
+        self._private.Recv(bytearray(), (self.rank - 1) % self.size)
+
+    def _at_exit(self, is_failing: bool) -> None:
+        shared = (thing for thing in (self, *self._users) if isinstance(thing, Collective))
+        if not is_failing and not any(thing._is_abandoned for thing in shared):
+            return
+        self._say_farewell()
+        deadline = time.monotonic() + PATIENCE
+        while not self._private.Iprobe((self.rank - 1) % self.size):
+            if time.monotonic() > deadline:
+                self._abort()
+            time.sleep(0.01)
+        self._hear_farewell()
+
+    def _abort(self) -> None:
+        world = _mpi.module().COMM_WORLD
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+        with suppress(OSError, ValueError):
+            sys.stderr.write(
+                f"offpath: rank {world.rank} ends after an exception while other ranks go on; "
+                "aborting the job\n"
+            )
+            sys.stderr.flush()
+        world.Abort(1)

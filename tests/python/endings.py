@@ -1,0 +1,85 @@
+"""endings.py NAME: one way for a job of two ranks to end."""
+
+import os
+import sys
+import time
+
+import numpy as np
+from mpi4py import MPI
+
+import offpath
+
+WORLD = MPI.COMM_WORLD
+
+
+def leave_on_one_rank(error):
+    with offpath.Comm(WORLD) as comm, offpath.Queue("thread") as queue:
+        with offpath.Checkpoint(comm, "c") as ckpt, offpath.barrier_init(comm) as barrier:
+            if WORLD.rank == 1:
+                queue.enqueue_start(barrier)
+                queue.enqueue_wait(barrier)
+                raise error
+            ckpt.save(1)
+
+
+def one_raises():
+    leave_on_one_rank(KeyError("planted"))
+
+
+def one_exits():
+    leave_on_one_rank(SystemExit(3))
+
+
+def one_raises_outside_with():
+    comm = offpath.Comm(WORLD)
+    if WORLD.rank == 1:
+        raise KeyError("planted")
+    comm.close()
+
+
+def all_catch():
+    for closes in (True, False):
+        try:
+            with offpath.Comm(WORLD) as comm, offpath.Checkpoint(comm, "c") as ckpt:
+                ckpt.restore(5)
+        except offpath.ArgumentError:
+            if closes:
+                comm.close()
+
+
+def nothing_is_closed():
+    comm, queue = offpath.Comm(WORLD), offpath.Queue("thread")
+    queue.enqueue_start(offpath.allreduce_init(comm, MPI.IN_PLACE, np.ones(2**18)))
+    queue.enqueue_call(time.sleep, 0.2)
+    queue.enqueue_call(os.mkdir, f"called-{WORLD.rank}")
+
+
+def objects_outlive_mpi():
+    with offpath.Comm(WORLD) as comm, offpath.Queue("thread") as queue:
+        field = offpath.Field(offpath.Grid(comm, 8), queue, ghost=1)
+        halo, view = offpath.halo_gather_init(field), field.array
+        ckpt = offpath.Checkpoint(comm, "c")
+        MPI.Finalize()
+        for call in (
+            lambda: queue.enqueue_start(halo),
+            lambda: offpath.Grid(comm, 8),
+            lambda: offpath.Comm(WORLD),
+            ckpt.close,
+        ):
+            try:
+                call()
+            except offpath.StateError:
+                continue
+            sys.exit("a call was accepted")
+    view[:] = 1
+
+
+def a_peer_stays_away():
+    os.environ["OFFPATH_TIMEOUT"] = "1s"
+    comm = offpath.Comm(WORLD)
+    if WORLD.rank == 0:
+        offpath.Grid(comm, 8)
+    WORLD.Barrier()
+
+
+globals()[sys.argv[1]]()
