@@ -6,7 +6,8 @@ offpath-heat - solve the heat equation on a 3D grid
 
 # SYNOPSIS
 
-*offpath-heat* [_OPTION_]...
+*offpath-heat* [_OPTION_]...++
+*offpath-heat* *--help* | *--version*
 
 # DESCRIPTION
 

@@ -6,7 +6,8 @@ offpath-weather - follow warm and cold air, on hosts and devices at once
 
 # SYNOPSIS
 
-*offpath-weather* [_OPTION_]...
+*offpath-weather* [_OPTION_]...++
+*offpath-weather* *--help* | *--version*
 
 # DESCRIPTION
 
