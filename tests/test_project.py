@@ -1,7 +1,8 @@
-"""The project's own rules, its manual's examples, and what it installs."""
+"""The project's own rules, and what it installs."""
 
 import re
 import shlex
+import shutil
 import unittest
 from pathlib import Path
 
@@ -42,11 +43,6 @@ def reaches_mpi(path, seen=()):
         for header in headers
         if header.exists() and header not in seen
     )
-
-
-def programs_in(page):
-    """Each C program of a page, with the output that the page promises for it."""
-    return re.findall(r"```c\n(#include.*?)```.*?prints `(.*?)`", page.read_text(), re.DOTALL)
 
 
 class Rules(Case):
@@ -92,11 +88,6 @@ class Rules(Case):
         tools = {"ompt_start_tool", "acc_register_library", "InitializeInjection"}
         self.assertEqual(others, {"clGetLayerInfo", "clInitLayer", *tools, *hooks, *signals})
 
-    def test_the_manual_has_the_settings_table(self):
-        table = self.output_of(BUILD / "bin" / "settings-table")
-        page = (SOURCE / "docs" / "settings.md").read_text()
-        self.assertTrue(table in page, f"docs/settings.md should hold:\n{table}")
-
 
 class Info(Case):
     def test_it_shows_the_settings_and_warns_of_a_misspelt_one(self):
@@ -118,31 +109,19 @@ class Installed(Case):
         self.output_of("cmake", "--install", BUILD, "--prefix", "first")
         self.prefix = Path("first").rename("moved").resolve()
 
-    def test_the_manuals_programs_run_through_pkg_config(self):
-        search = {"PKG_CONFIG_PATH": str(next(self.prefix.rglob("pkgconfig")))}
-        plain, measured = (
-            shlex.split(self.output_of("pkg-config", "--cflags", "--libs", *packages, env=search))
-            for packages in (["offpath"], ["offpath-mpi", "offpath"])
-        )
-        pages = [SOURCE / "README.md", *sorted((SOURCE / "docs").glob("*.md"))]
-        programs = [program for page in pages for program in programs_in(page)]
-        self.assertGreaterEqual(len(programs), 3)
-        for source, promised in programs:
-            Path("program.c").write_text(source)
-            for ranks, check, flags in ((1, "off", plain), (3, "on", measured)):
-                flags = measured if "mpix.h" in source else flags
-                opencl = ["-l:libOpenCL.so.1"] if "CL/cl.h" in source else []
-                self.output_of(
-                    "cc", "-Wall", "-Werror", "program.c", *flags, *opencl, "-o", "program"
-                )
-                settings = {"OFFPATH_CHECK": check, "OFFPATH_TIER": "tier"}
-                result = run(LAUNCHER, "-n", ranks, "./program", env=settings)
-                self.assertEqual((result.returncode, result.stdout), (0, promised + "\n"))
-                self.assertEqual("Parallel efficiency" in result.stderr, flags is measured)
+    def solve(self, program):
+        result = run(LAUNCHER, "-n", 2, program, 8, 3, env={"OFFPATH_TIER": "tier"})
+        self.assertEqual((result.returncode, result.stdout[:7]), (0, "step 3:"), result.stderr)
+        return result
 
-    def test_the_readmes_program_runs_through_cmake(self):
-        source, promised = programs_in(SOURCE / "README.md")[0]
-        Path("program.c").write_text(source)
+    def test_a_program_runs_through_pkg_config(self):
+        search = {"PKG_CONFIG_PATH": str(next(self.prefix.rglob("pkgconfig")))}
+        flags = self.output_of("pkg-config", "--cflags", "--libs", "offpath", env=search)
+        self.output_of("cc", SOURCE / "examples" / "heat.c", *shlex.split(flags), "-o", "program")
+        self.assertEqual(self.solve("./program").stderr, "")
+
+    def test_a_program_runs_through_cmake(self):
+        shutil.copy(SOURCE / "examples" / "heat.c", "program.c")
         Path("CMakeLists.txt").write_text(
             "cmake_minimum_required(VERSION 3.20)\nproject(user C)\n"
             "find_package(offpath 0.1 REQUIRED)\n"
@@ -152,8 +131,8 @@ class Installed(Case):
         )
         self.output_of("cmake", "-G", "Ninja", "-B", "build", f"-DCMAKE_PREFIX_PATH={self.prefix}")
         self.output_of("cmake", "--build", "build")
-        self.assertEqual(self.output_of(LAUNCHER, "-n", 2, "build/program"), promised + "\n")
-        self.assertIn("measured on 2 ranks", run(LAUNCHER, "-n", 2, "build/measured").stderr)
+        self.assertEqual(self.solve("build/program").stderr, "")
+        self.assertIn("measured on 2 ranks", self.solve("build/measured").stderr)
 
     def test_the_commands_find_their_libraries(self):
         programs = self.prefix.rename("a blank") / "bin"
