@@ -8,6 +8,7 @@ import sys
 import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
@@ -164,6 +165,11 @@ class Staging(InTier):
             self.assertRaises(offpath.StateError, draft.publish)
         self.assertEqual(offpath.stage.get("u").array.tolist(), [[0] * 3, [7] * 3])
 
+    def test_scalars_and_empty_arrays_never_come_back_as_plain_files(self):
+        for shape in ((), (0, 3)):
+            with suppress(offpath.UnsupportedError):
+                self.assertEqual(offpath.stage.create("u", shape).array.shape, shape)
+
     def test_waiting(self):
         stage = offpath.stage
         stage.create("u", 3).close()
@@ -247,6 +253,10 @@ class OnRanks(InTier):
         self.assertEqual(second, "going on from step 10\n" + expected)
         third = self.output_of(LAUNCHER, "-n", 2, in_c, 13, 30, 100)
         self.assertEqual(third, "going on from step 28\n" + expected)
+
+    def test_heat_refuses_bad_arguments(self):
+        result = run(LAUNCHER, "-n", 1, PYTHON, HEAT, "large")
+        self.assertEqual((result.returncode, result.stderr[:6]), (2, "usage:"))
 
     def test_the_pages_programs(self):
         programs = re.findall(r"```python\n(.*?)```\s*It prints `(.*?)`", PAGE, re.DOTALL)

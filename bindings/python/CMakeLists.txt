@@ -8,9 +8,9 @@ check_type_size(MPI_Datatype OFFPATH_MPI_HANDLE_BYTES BUILTIN_TYPES_ONLY)
 
 # Tells a package where its library is, by a relative path so that the tree can be moved.
 function(offpath_describe_build output package libraries)
-  file(RELATIVE_PATH path ${package} ${libraries})
+  file(RELATIVE_PATH path ${package} ${libraries}/$<TARGET_SONAME_FILE_NAME:offpath>)
   file(GENERATE OUTPUT ${output} CONTENT "{
-  \"library\": \"${path}/$<TARGET_SONAME_FILE_NAME:offpath>\",
+  \"library\": \"${path}\",
   \"mpi_handle_bytes\": ${OFFPATH_MPI_HANDLE_BYTES}
 }\n")
 endfunction()

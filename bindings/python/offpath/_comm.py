@@ -145,4 +145,5 @@ class Comm(Collective):
                 "aborting the job\n"
             )
             sys.stderr.flush()
+        time.sleep(0.2)  # MPICH's launcher drops what it has not passed on
         world.Abort(1)
