@@ -5,7 +5,7 @@ check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE LANGUAGES 
 # What needs no MPI comes in archives, from which each library and program takes its part.
 add_library(offpath-base STATIC
   base/array.c base/bell.c base/command.c base/copier.c base/cursor.c base/desc.c base/directory.c base/draft.c
-  base/error.c base/heap.c base/io.c base/layout.c base/library.c base/machine.c base/paged.c base/pages.c
+  base/error.c base/heap.c base/huge.c base/io.c base/layout.c base/library.c base/machine.c base/paged.c base/pages.c
   base/parse.c base/progress.c base/rounds.c
   base/setting_table.c base/settings.c base/team.c base/text.c base/thread.c base/traffic.c base/wait.c)
 target_include_directories(offpath-base PUBLIC ${PROJECT_SOURCE_DIR}/include .)

@@ -1,6 +1,7 @@
 #include "base/heap.h"
 
 #include "base/error.h"
+#include "base/huge.h"
 #include "base/numbers.h"
 
 #include <errno.h>
@@ -13,11 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25 /* Linux 6.1; older kernels answer EINVAL */
-#endif
-
-enum { HUGE_PAGE = 2 << 20, PROC_PATH_MAX = 64 };
+enum { PROC_PATH_MAX = 64 };
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_mutex_t growth_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -33,27 +30,15 @@ static int64_t page_size(void)
 
 static int64_t alignment_for(int64_t bytes)
 {
-    return bytes >= HUGE_PAGE / 2 ? HUGE_PAGE : page_size();
+    return bytes >= OFFP_HUGE_PAGE / 2 ? OFFP_HUGE_PAGE : page_size();
 }
 
-/* A huge page needs its address and its file offset aligned alike. */
 static offp_status map_range(int descriptor, offp_heap_range range, offp_mapping *mapping)
 {
-    size_t alignment = (size_t)alignment_for((int64_t)range.bytes);
-    size_t slack = alignment - (size_t)page_size();
-    char *area = mmap(NULL, range.bytes + slack, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (area != MAP_FAILED) {
-        size_t before = -(uintptr_t)area % alignment;
-        if (mmap(area + before, range.bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
-                 descriptor, (off_t)range.offset) != MAP_FAILED) {
-            if (before > 0)
-                munmap(area, before);
-            if (slack > before)
-                munmap(area + before + range.bytes, slack - before);
-            *mapping = (offp_mapping){area + before, range};
-            return OFFP_OK;
-        }
-        munmap(area, range.bytes + slack);
+    char *address = offp_huge_map(descriptor, (int64_t)range.offset, (int64_t)range.bytes);
+    if (address) {
+        *mapping = (offp_mapping){address, range};
+        return OFFP_OK;
     }
     return OFFP_FAIL(OFFP_ERR_NOMEM,
                      "cannot map %zu bytes of shared memory: %s; see ulimit -v and "
@@ -116,17 +101,10 @@ offp_heap_range offp_heap_bell_range(void)
     return (offp_heap_range){0, (uint64_t)page_size()};
 }
 
-/* Most systems give shared memory no huge pages unasked, but collapse a range on request once it
- * has a page. Small pages cost a stencil up to a tenth of its speed. */
+/* Small pages cost a stencil up to a tenth of its speed. */
 static offp_status commit_pages(const offp_mapping *mapping)
 {
-    size_t done = 0;
-    while (done + HUGE_PAGE <= mapping->range.bytes) {
-        *(volatile char *)(mapping->address + done) = 0;
-        if (madvise(mapping->address + done, HUGE_PAGE, MADV_COLLAPSE) != 0 && errno == EINVAL)
-            break;
-        done += HUGE_PAGE;
-    }
+    offp_huge_take(mapping->address, (int64_t)mapping->range.bytes);
     int failure;
     do
         failure = posix_fallocate(self.descriptor, (off_t)mapping->range.offset,

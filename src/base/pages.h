@@ -2,11 +2,11 @@
 #ifndef OFFP_BASE_PAGES_H
 #define OFFP_BASE_PAGES_H
 
+#include "base/huge.h"
+
 #include <offpath/status.h>
 #include <stdbool.h>
 #include <stdint.h>
-
-enum { OFFP_HUGE_PAGE = 2 << 20 };
 
 /* Zeros that take memory only once they are touched, from a multiple of OFFP_HUGE_PAGE on; unless
  * `huge`, page by page. munmap releases them. */

@@ -4,6 +4,7 @@
 #include "base/directory.h"
 #include "base/draft.h"
 #include "base/error.h"
+#include "base/huge.h"
 #include "base/io.h"
 #include "base/numbers.h"
 #include "base/text.h"
@@ -21,6 +22,7 @@ enum { NONE = -1, MOST_SLOTS = 1 << 18, ALIGNMENT = 64 << 10, WORD = 64, LARGEST
 
 /* Some file systems count in seconds, on a clock that is not quite the node's. */
 enum { YOUNG_SECONDS = 3 };
+enum { LARGE_CACHE = 4 * OFFP_HUGE_PAGE };
 
 static int64_t record_bytes(int64_t block_bytes)
 {
@@ -60,9 +62,8 @@ offp_status offp_cache_map(offp_cache *cache)
         !memchr(found.path, 0, sizeof found.path))
         return OFFP_FAIL(OFFP_ERR_IO, "%s is damaged", cache->name);
     cache->mapped_bytes = record_at(&found, found.capacity);
-    void *mapping = mmap(NULL, (size_t)cache->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
-                         cache->descriptor, 0);
-    if (mapping == MAP_FAILED)
+    void *mapping = offp_huge_map(cache->descriptor, 0, cache->mapped_bytes);
+    if (!mapping)
         return offp_io_failure("map", cache->name, errno);
     cache->header = mapping;
     cache->mapped_birth = found.birth;
@@ -231,10 +232,18 @@ static bool is_within_budget(const offp_cache *cache)
     return sum.bytes < cache->header->budget;
 }
 
+/* A large cache grows by huge pages. */
+static int64_t size_for(const offp_cache *cache, int64_t slots)
+{
+    int64_t size = record_at(cache->header, slots);
+    return size < LARGE_CACHE ? size
+                              : offp_min(offp_round_up(size, OFFP_HUGE_PAGE), cache->mapped_bytes);
+}
+
 static offp_cache_slot *grow(const offp_cache *cache)
 {
     offp_cache_header *header = cache->header;
-    int64_t size = record_at(header, header->used + 1);
+    int64_t size = size_for(cache, header->used + 1);
     if (header->used == header->capacity || !is_within_budget(cache) ||
         offp_draft_check_limit(cache->name, size) != OFFP_OK ||
         ftruncate(cache->descriptor, size) != 0)
@@ -287,6 +296,8 @@ static bool make_ready(offp_cache *cache, const offp_cache_slot *slot)
     bool is_ready = atomic_load_explicit(&cache->is_faulted[index], memory_order_relaxed);
     if (is_ready)
         return true;
+    int64_t first = record_at(cache->header, index) / OFFP_HUGE_PAGE * OFFP_HUGE_PAGE;
+    offp_huge_take((char *)cache->header + first, size_for(cache, index + 1) - first);
 #ifdef MADV_POPULATE_WRITE
     is_ready = madvise(data_of(cache, slot), (size_t)bytes, MADV_POPULATE_WRITE) == 0;
 #endif

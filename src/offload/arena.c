@@ -1,6 +1,7 @@
 #include "offload/arena.h"
 
 #include "base/array.h"
+#include "base/huge.h"
 #include "offload/connection.h"
 #include "offload/fail.h"
 
@@ -63,23 +64,32 @@ offp_block offp_arena_take(uint64_t bytes)
     return (offp_block){spares[shift].items[--spares[shift].count], bytes};
 }
 
+/* NULL if the arena is not shared. */
+static char *host_view_of(uint64_t address)
+{
+    const offp_service *service = offp_connection_open();
+    return service->arena ? service->arena + (address - service->greeting.arena.address) : NULL;
+}
+
 uint64_t offp_arena_take_like(const void *host, uint64_t bytes, offp_block *block)
 {
     enum { LINE = 64, PAGE = 4096 };
     uint64_t alignment = LINE;
     while (alignment < bytes && alignment < PAGE)
         alignment *= 2;
-    uint64_t padding = (uintptr_t)host % alignment;
+    uint64_t padding = (uintptr_t)host % alignment, old_end = used_end;
     *block = offp_arena_take(padding + bytes);
+    /* A mapped array is going to be touched, unlike memory that a program only sets aside. */
+    uint64_t fresh = block->address > old_end ? block->address : old_end;
+    if (used_end > old_end && host_view_of(fresh))
+        offp_huge_take(host_view_of(fresh), (int64_t)(used_end - fresh));
     return block->address ? block->address + padding : 0;
 }
 
 static void discard(offp_wire_span span)
 {
-    const offp_service *service = offp_connection_open();
-    if (service->arena) {
-        madvise(service->arena + (span.address - service->greeting.arena.address), span.bytes,
-                MADV_REMOVE);
+    if (host_view_of(span.address)) {
+        madvise(host_view_of(span.address), span.bytes, MADV_REMOVE);
         return;
     }
     offp_call call = {.what = "the release of memory"};

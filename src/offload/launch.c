@@ -2,6 +2,7 @@
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/huge.h"
 #include "base/launched.h"
 #include "base/numbers.h"
 #include "base/parse.h"
@@ -64,8 +65,7 @@ static int map_shared_file(char **memory)
     for (errno = file < 0 ? errno : EFBIG; file >= 0 && bytes >= SMALLEST_FILE; bytes /= 4) {
         bytes -= bytes % OFFP_SHARED_CHANNEL_BYTES;
         if (ftruncate(file, (off_t)bytes) == 0 &&
-            (*memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)) !=
-                MAP_FAILED) {
+            (*memory = offp_huge_map(file, 0, (int64_t)bytes))) {
             madvise(*memory, bytes, MADV_DONTDUMP);
             madvise(*memory, bytes, MADV_DONTFORK);
             return file;

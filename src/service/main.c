@@ -1,3 +1,4 @@
+#include "base/huge.h"
 #include "channel/architecture.h"
 #include "service/service.h"
 
@@ -68,10 +69,8 @@ static offp_channel *map_shared(int descriptor, offp_wire_span *arena)
 {
     struct stat file;
     char *memory =
-        fstat(descriptor, &file) != 0
-            ? MAP_FAILED
-            : mmap(NULL, (size_t)file.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-    if (memory == MAP_FAILED)
+        fstat(descriptor, &file) == 0 ? offp_huge_map(descriptor, 0, file.st_size) : NULL;
+    if (!memory)
         offp_service_fail("cannot map the host's shared memory: %s", strerror(errno));
     close(descriptor);
     *arena = (offp_wire_span){(uintptr_t)memory + OFFP_SHARED_CHANNEL_BYTES,

@@ -71,12 +71,27 @@ static offp_status check_memory(const offp_tier_file *file, int64_t bytes)
                      file->path);
 }
 
+/* Before the small ones are taken. The pages stay in the file when this mapping has gone. */
+static void take_huge_pages(const offp_tier_file *file, int64_t at, int64_t end)
+{
+    at -= at % OFFP_HUGE_PAGE;
+    if (!file->medium.takes_memory || end - at < OFFP_HUGE_PAGE ||
+        posix_fallocate(file->descriptor, end - 1, 1) != 0)
+        return;
+    char *mapping = offp_huge_map(file->descriptor, at, end - at);
+    if (mapping) {
+        offp_huge_take(mapping, end - at);
+        munmap(mapping, (size_t)(end - at));
+    }
+}
+
 static offp_status allocate(offp_tier_file *file, int64_t bytes)
 {
     OFFP_TRY(offp_draft_check_limit(file->path, bytes));
     for (int64_t at = file->reserved; at < bytes;) {
         OFFP_TRY(check_memory(file, bytes));
         int64_t stride = offp_min(bytes - at, RESERVE_STRIDE);
+        take_huge_pages(file, at, at + stride);
         int cause = posix_fallocate(file->descriptor, at, stride);
         if (cause != 0 && cause != EINTR)
             return offp_io_failure("write", file->path, cause);
@@ -95,11 +110,9 @@ static offp_status map(offp_tier_file *file, int64_t bytes)
             return offp_io_failure("write", file->path, errno);
         OFFP_TRY(offp_pmem_map(&file->pmem, file->descriptor, file->path, &file->mapping));
     } else {
-        void *address = file->mapping ? mremap(file->mapping, (size_t)file->reserved, (size_t)bytes,
-                                               MREMAP_MAYMOVE)
-                                      : mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE,
-                                             MAP_SHARED, file->descriptor, 0);
-        if (address == MAP_FAILED)
+        char *address = file->mapping ? offp_huge_remap(file->mapping, file->reserved, bytes)
+                                      : offp_huge_map(file->descriptor, 0, bytes);
+        if (!address)
             return OFFP_FAIL(OFFP_ERR_NOMEM, "cannot map %s: %s", file->path, strerror(errno));
         file->mapping = address;
     }
