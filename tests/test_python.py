@@ -8,7 +8,6 @@ import sys
 import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
@@ -165,10 +164,10 @@ class Staging(InTier):
             self.assertRaises(offpath.StateError, draft.publish)
         self.assertEqual(offpath.stage.get("u").array.tolist(), [[0] * 3, [7] * 3])
 
-    def test_scalars_and_empty_arrays_never_come_back_as_plain_files(self):
-        for shape in ((), (0, 3)):
-            with suppress(offpath.UnsupportedError):
-                self.assertEqual(offpath.stage.create("u", shape).array.shape, shape)
+    def test_scalars_and_empty_arrays_keep_their_shape(self):
+        for array in (np.array(2.5), np.zeros((0, 3))):
+            offpath.stage.put("u", array)
+            np.testing.assert_array_equal(offpath.stage.get("u").array, array, strict=True)
 
     def test_waiting(self):
         stage = offpath.stage

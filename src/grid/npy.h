@@ -29,6 +29,9 @@ typedef struct {
 } offp_npy_part;
 
 /* Also checks that the file is as long as the header says. `path` is for messages. */
+offp_status offp_npy_read_any_header(int descriptor, const char *path, offp_npy *npy);
+
+/* The same, but refuses a scalar or an empty array. */
 offp_status offp_npy_read_header(int descriptor, const char *path, offp_npy *npy);
 
 offp_status offp_npy_read_part(int descriptor, const char *path, const offp_npy *npy,

@@ -170,7 +170,7 @@ static offp_status read_preamble(int descriptor, const char *path, int64_t file_
     return OFFP_OK;
 }
 
-offp_status offp_npy_read_header(int descriptor, const char *path, offp_npy *npy)
+offp_status offp_npy_read_any_header(int descriptor, const char *path, offp_npy *npy)
 {
     int64_t file_bytes, first;
     *npy = (offp_npy){0};
@@ -189,15 +189,24 @@ offp_status offp_npy_read_header(int descriptor, const char *path, offp_npy *npy
     int64_t data_bytes = npy->scalar.bytes;
     for (int axis = 0; axis < npy->ndims; axis++)
         data_bytes = offp_saturating_mul(data_bytes, npy->shape[axis]);
-    if (data_bytes == 0 || npy->ndims == 0)
-        return OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "%s holds no grid: its shape is %s", path,
-                         offp_npy_shape_text(npy, shape));
     if (data_bytes > file_bytes - npy->data_at)
         return OFFP_FAIL(
             OFFP_ERR_CORRUPT,
             "%s is truncated: its shape %s needs %" PRId64 " bytes of data, and it has %" PRId64,
             path, offp_npy_shape_text(npy, shape), data_bytes, file_bytes - npy->data_at);
     return OFFP_OK;
+}
+
+offp_status offp_npy_read_header(int descriptor, const char *path, offp_npy *npy)
+{
+    OFFP_TRY(offp_npy_read_any_header(descriptor, path, npy));
+    bool has_cells = npy->ndims > 0;
+    for (int axis = 0; axis < npy->ndims; axis++)
+        has_cells &= npy->shape[axis] > 0;
+    char shape[OFFP_SHAPE_TEXT];
+    return has_cells ? OFFP_OK
+                     : OFFP_FAIL(OFFP_ERR_UNSUPPORTED, "%s holds no grid: its shape is %s", path,
+                                 offp_npy_shape_text(npy, shape));
 }
 
 const char *offp_npy_shape_text(const offp_npy *npy, char text[OFFP_SHAPE_TEXT])

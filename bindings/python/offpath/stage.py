@@ -22,7 +22,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _arrays, _native
-from ._errors import ArgumentError, NoMemoryError, StateError, TimeoutError, UnsupportedError
+from ._errors import ArgumentError, NoMemoryError, StateError, TimeoutError
 
 __all__ = ["Entry", "Listing", "State", "create", "get", "list", "put", "remove"]
 
@@ -131,10 +131,7 @@ def create(name: str, shape: int | Sequence[int], dtype: DTypeLike = float) -> E
         len(lengths),
         _native.array_of(ctypes.c_int64, lengths),
     )
-    entry = Entry(made, True)
-    if not entry._open()[1].type:
-        raise UnsupportedError(f"an array of the shape {lengths} cannot be staged")
-    return entry
+    return Entry(made, True)
 
 
 def put(name: str, source: NDArray[Any] | str | os.PathLike[str]) -> None:
