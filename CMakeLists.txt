@@ -27,6 +27,7 @@ add_compile_definitions(_GNU_SOURCE)
 # Fused multiply-adds would make results depend on the compiler and the instruction set.
 set(c_options -ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wvla
               -Wstrict-prototypes -Wmissing-prototypes -Wformat=2 -Wundef
+              $<$<C_COMPILER_ID:Clang>:-Wno-enum-float-conversion> # our constants are enums
               $<$<BOOL:${OFFPATH_WERROR}>:-Werror>)
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_options}>")
 if(NOT top_level)

@@ -129,8 +129,7 @@ TEST(loans_come_out_of_the_budget)
         CHECK(data[i] == (i >= 5 && i < 5 + MIB / 2 ? 2 : 1));
     FAILS(offp_borrow(&own, 1, (void **)&first), OFFP_ERR_ARG, "not a pool's");
     FAILS(offp_borrow(data + 1, 4 * MIB, (void **)&first), OFFP_ERR_ARG, "past the end");
-    if (!HAS_TSAN) /* which leaves fewer addresses */
-        FAILS(offp_pool_alloc(pool, (size_t)1 << 44, (void **)&first), OFFP_ERR_NOSPACE, "no room");
+    FAILS(offp_pool_alloc(pool, (size_t)1 << 44, (void **)&first), OFFP_ERR_NOSPACE, "no room");
     OK(offp_free(data));
     OK(offp_pool_free(pool));
 }

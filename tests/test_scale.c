@@ -9,8 +9,8 @@
 static size_t heap_at_agreement;
 
 /* A plan is whole when the ranks agree on it. */
-int MPI_Iallreduce(const void *in, void *out, int count, MPI_Datatype type, MPI_Op op,
-                   MPI_Comm comm, MPI_Request *request)
+OFFP_API int MPI_Iallreduce(const void *in, void *out, int count, MPI_Datatype type, MPI_Op op,
+                            MPI_Comm comm, MPI_Request *request)
 {
     struct mallinfo2 heap = mallinfo2();
     heap_at_agreement = heap.uordblks + heap.hblkhd;

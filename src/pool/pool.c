@@ -166,16 +166,22 @@ static void warm_up(char *mapping, int64_t bytes)
 }
 
 /* Without a name, the space comes back however the process ends. */
+static offp_status check_tier(const offp_pool *pool, int64_t bytes)
+{
+    char wanted[OFFP_SIZE_TEXT], left[OFFP_SIZE_TEXT];
+    int64_t room = bytes > 0 ? offp_medium_room(&pool->medium, pool->directory) : 0;
+    if (bytes <= room)
+        return OFFP_OK;
+    return OFFP_FAIL(OFFP_ERR_NOSPACE,
+                     "the tier %s has no room for %s, only for %s; see OFFPATH_TIER",
+                     pool->directory, offp_format_size((double)bytes, wanted),
+                     offp_format_size((double)room, left));
+}
+
 static offp_status take_tier(offp_extent *extent, int64_t bytes)
 {
     const offp_pool *pool = extent->pool;
-    char path[PATH_MAX], wanted[OFFP_SIZE_TEXT], left[OFFP_SIZE_TEXT];
-    int64_t room = offp_medium_room(&pool->medium, pool->directory);
-    if (bytes > room)
-        return OFFP_FAIL(OFFP_ERR_NOSPACE,
-                         "the tier %s has no room for %s, only for %s; see OFFPATH_TIER",
-                         pool->directory, offp_format_size((double)bytes, wanted),
-                         offp_format_size((double)room, left));
+    char path[PATH_MAX];
     offp_medium unmapped = pool->medium;
     unmapped.access = OFFP_BY_WRITING;
     OFFP_TRY(offp_path_print(path, "%s/pool-%016" PRIx64, pool->directory, offp_lock_new_job()));
@@ -192,6 +198,7 @@ static offp_status take_tier(offp_extent *extent, int64_t bytes)
 static offp_status fill(offp_extent *extent)
 {
     OFFP_TRY(offp_machine_check_spare((size_t)extent->in_dram));
+    OFFP_TRY(check_tier(extent->pool, extent->bytes - extent->in_dram));
     OFFP_TRY(offp_map_sparse(extent->bytes, extent->in_dram > 0, &extent->address));
     offp_fault_in(extent->address, extent->in_dram);
     if (extent->bytes > extent->in_dram)
