@@ -33,3 +33,6 @@ offpath_label(core NEEDS double-cuda TESTS
 offpath_label(threads NEEDS double-cuda TESTS
   match-3-multiple transfer-2-multiple misuse-2-multiple allreduce-5-multiple halo-2-multiple sweep-2
   pool-2 ckpt-2 ckpt_nodes-4-multiple window-3 mpiio-4 meter-1 starved-stored device-3-cuda)
+
+# These may build Offpath anew.
+set_tests_properties(fortran packages wheel PROPERTIES TIMEOUT 1200)

@@ -6,6 +6,7 @@ import unittest
 from pathlib import Path
 
 import numpy as np
+
 from support import BUILD, LAUNCHER, Case, run
 
 OFFPATH, HEAT = BUILD / "bin" / "offpath", BUILD / "bin" / "offpath-heat"

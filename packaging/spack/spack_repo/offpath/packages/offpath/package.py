@@ -59,5 +59,6 @@ class Offpath(CMakePackage):
         if spec.satisfies("+fortran"):
             arguments.append(self.define("MPI_Fortran_COMPILER", spec["mpi"].mpifc))
         if spec.satisfies("+python"):
-            arguments.append(self.define("OFFPATH_PYTHON_DIRECTORY", spec["python"].package.purelib))
+            packages = spec["python"].package.purelib
+            arguments.append(self.define("OFFPATH_PYTHON_DIRECTORY", packages))
         return arguments
