@@ -146,7 +146,7 @@ TEST(calls_of_several_threads_count_once)
     NEAR(rank->file_io, 0.3);
     NEAR(rank->checkpoint, 0.05);
     NEAR(rank->waiting + rank->transfer, 0.1);
-    CHECK(first_advice_is("file_io"));
+    CHECK(first_advice_is("file_io") && strstr(report.advice.items[0].remedy, "--io cache"));
 }
 
 TEST(more_threads_than_slots)

@@ -8,6 +8,7 @@ import shutil
 import sys
 import unittest
 from pathlib import Path
+from tempfile import mkdtemp
 
 from support import BUILD, SANITIZED, SOURCE, Case, run
 
@@ -42,8 +43,8 @@ class Installing(Case):
     def check_heat(self, offpath, programs, env=None):
         """Each program runs under offpath run, and goes on from its checkpoint on other ranks."""
         results = set()
-        for index, program in enumerate(programs):
-            places = {"OFFPATH_TIER": "tier", "OFFPATH_STORE": f"store-{index}"} | (env or {})
+        for program in programs:
+            places = (env or {}) | {"OFFPATH_TIER": "tier", "OFFPATH_STORE": mkdtemp(dir=".")}
             for ranks, steps in ((2, 10), (1, 20)):
                 result = run(offpath, "run", "-n", ranks, "--", *program, 12, steps, 5, env=places)
                 self.assertEqual(result.returncode, 0, result.stderr)

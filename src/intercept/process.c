@@ -39,6 +39,7 @@ void offp_process_brief(offp_briefing *briefing)
     briefing->id = offp_mix((uint64_t)getpid(), (uint64_t)(offp_now() * 1e9));
     briefing->ranks = briefing->nodes = 1;
     briefing->show = settings.show;
+    briefing->has_files_on_tier = settings.io.mode != OFFP_IO_OFF;
     snprintf(briefing->version, sizeof briefing->version, "%s", offp_version());
     offp_text_copy(briefing->program, sizeof briefing->program, program_invocation_short_name);
     memcpy(briefing->directory, directory, sizeof directory);

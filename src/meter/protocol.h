@@ -22,7 +22,7 @@ typedef struct {
     char version[32];
     uint64_t id; /* of the job */
     int32_t ranks, nodes, node;
-    bool uses_mpi;
+    bool uses_mpi, has_files_on_tier;
     bool yields; /* to a report that one of its children has written */
     offp_show show;
     char program[256], mpi[96];

@@ -25,6 +25,7 @@ typedef struct {
     const offp_region_row *run;
     const offp_rank_row *busiest;
     double ranks;
+    bool has_files_on_tier;
 } findings;
 
 static void advise(const findings *from, const char *kind, double seconds, const char *finding,
@@ -219,13 +220,17 @@ static double advise_on_files(const findings *from)
     for (size_t i = 0; i < from->report->per_rank.count; i++)
         longest = fmax(longest, from->report->per_rank.items[i].file_io);
     double seconds = fmin(longest, from->busiest->file_io + from->busiest->waiting);
-    advise(
-        from, "file_io", seconds,
-        offp_report_text(from->report, "File I/O is on the critical path for %s%s.",
-                         offp_say_seconds(seconds).text, name_worst(from, files_at)),
+    static const char to_the_tier[] =
         "For MPI-IO, run with --io cache --io-close tier, which writes to the tier and drains in "
         "the background; each MPI_File_sync still waits. If these are checkpoints, offp_ckpt_save "
-        "costs about one copy in memory.");
+        "costs about one copy in memory.";
+    static const char on_the_tier[] =
+        "MPI-IO is on the tier already. It still waits for the store in MPI_File_sync, in "
+        "MPI_File_close without --io-close tier, and beyond OFFPATH_IO_CAPACITY.";
+    advise(from, "file_io", seconds,
+           offp_report_text(from->report, "File I/O is on the critical path for %s%s.",
+                            offp_say_seconds(seconds).text, name_worst(from, files_at)),
+           from->has_files_on_tier ? on_the_tier : to_the_tier);
     return seconds - from->busiest->file_io;
 }
 
@@ -271,13 +276,18 @@ static int compare_stakes(const void *a, const void *b)
     return (first->seconds < second->seconds) - (first->seconds > second->seconds);
 }
 
-void offp_report_add_advice(const offp_profile *profile, offp_report *report)
+void offp_report_add_advice(const offp_briefing *job, const offp_profile *profile,
+                            offp_report *report)
 {
     const offp_region_row *run = &report->regions.items[0];
     if (run->late_rank < 0 || run->late_rank >= report->ranks)
         return;
-    findings from = {profile, report, run, &report->per_rank.items[run->late_rank],
-                     (double)profile->ranks.count};
+    findings from = {profile,
+                     report,
+                     run,
+                     &report->per_rank.items[run->late_rank],
+                     (double)profile->ranks.count,
+                     job->has_files_on_tier};
     /* Where one rank failed, the others' waiting says nothing about the program. */
     bool ended_alike = true;
     for (size_t i = 0; i < profile->ranks.count; i++)

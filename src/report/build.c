@@ -211,6 +211,6 @@ offp_status offp_report_build(const offp_briefing *job, const offp_profile *prof
     offp_symbols_close(symbols);
     offp_report_add_warnings(job, profile, report);
     if (!report->short_of_memory)
-        offp_report_add_advice(profile, report);
+        offp_report_add_advice(job, profile, report);
     return report->short_of_memory ? OFFP_FAIL_NOMEM() : OFFP_OK;
 }

@@ -16,7 +16,8 @@ void offp_report_add_calls(const offp_profile *profile, offp_symbols *symbols, o
 void offp_report_add_devices(const offp_profile *profile, offp_report *report);
 void offp_report_add_warnings(const offp_briefing *job, const offp_profile *profile,
                               offp_report *report);
-void offp_report_add_advice(const offp_profile *profile, offp_report *report);
+void offp_report_add_advice(const offp_briefing *job, const offp_profile *profile,
+                            offp_report *report);
 void offp_report_add_device_advice(const offp_profile *profile, offp_report *report);
 
 #endif
