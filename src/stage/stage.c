@@ -97,8 +97,8 @@ static offp_status map(held_entry *self, int access)
         return offp_io_failure("map", self->path, errno);
     shown->file = shown->data = self->mapping = mapping;
     shown->file_bytes = shown->bytes = (size_t)self->file_bytes;
-    if (offp_npy_read_any_header(self->descriptor, self->path, &array) != OFFP_OK || array.swapped ||
-        array.fortran_order)
+    if (offp_npy_read_any_header(self->descriptor, self->path, &array) != OFFP_OK ||
+        array.swapped || array.fortran_order)
         return OFFP_OK;
     snprintf(shown->type, sizeof shown->type, "%c%d", array.scalar.kind, array.scalar.bytes % 100);
     shown->data = mapping + array.data_at;
