@@ -49,7 +49,7 @@ static bool judge(attempt *at, offp_status status, bool is_collective, const cha
         while (at.victim < world.size) {                                                           \
             starve_at(at.victim == world.rank ? at.number : 0);                                    \
             if (judge(&at, call, is_collective, #call))                                            \
-                undo;                                                                              \
+                (undo);                                                                            \
         }                                                                                          \
         CHECK(at.failures > 0);                                                                    \
     } while (0)

@@ -172,7 +172,7 @@ int main(int argc, char **argv)
     size_t cells = (size_t)at(&p, p.count[0], p.count[1], p.count[2]) + 1;
     double *u[2] = {calloc(cells, sizeof(double)), calloc(cells, sizeof(double))};
     if (!u[0] || !u[1])
-        MPI_Abort(MPI_COMM_WORLD, 1);
+        abort();
 
     int64_t step = read_restart(&p, u[0]);
     if (step < 0) {
