@@ -29,7 +29,7 @@ if(has_opencl)
                                      ../collect/opencl_layer.c ../collect/opencl_svm.c)
 endif()
 add_library(offpath::mpi ALIAS offpath-mpi)
-add_dependencies(offpath-mpi offpath-mpi-table)
+add_dependencies(offpath-mpi offpath-mpi-table offpath-reporter)
 target_include_directories(offpath-mpi PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(offpath-mpi PRIVATE OFFP_REPORTER="offpath/offpath-reporter"
   OFFP_CORE_LIBRARY="$<TARGET_SONAME_FILE_NAME:offpath>")
