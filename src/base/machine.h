@@ -3,6 +3,7 @@
 #define OFFP_BASE_MACHINE_H
 
 #include <offpath/status.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,6 +17,15 @@ typedef struct {
 } offp_caches;
 
 offp_caches offp_machine_caches(void);
+
+static inline bool offp_machine_is_intel(void)
+{
+#ifdef __x86_64__
+    return __builtin_cpu_is("intel");
+#else
+    return false;
+#endif
+}
 
 /* Sets usable[i] to 1 if the calling thread may run on core i, and to 0 otherwise. */
 void offp_machine_usable_cores(int usable[OFFP_CORES_MAX]);

@@ -20,7 +20,8 @@ typedef struct {
 
 typedef struct {
     offp_heap_range channel;
-    bool direct, shared, can_copy;
+    int64_t piece; /* of a direct link; 0 for a ring */
+    bool shared, can_copy;
 } answer_card;
 
 offp_status offp_shm_begin_message(offp_link *link)
@@ -93,14 +94,15 @@ static const offp_protocol ring = {offp_shm_ring_start, offp_shm_ring_advance, w
 static const offp_protocol direct = {offp_shm_direct_start, offp_shm_direct_advance, why_lost, stop,
                                      destroy};
 
-static offp_status create_state(offp_link *link, bool is_direct)
+static offp_status create_state(offp_link *link, int64_t piece)
 {
+    bool is_direct = piece > 0;
     offp_shm_link *shm = calloc(1, sizeof *shm);
     if (!shm)
         return OFFP_FAIL_NOMEM();
     link->state = shm;
     link->protocol = is_direct ? &direct : &ring;
-    shm->cut = is_direct ? offp_shm_direct_cut(link->bytes) : offp_shm_ring_cut(link->bytes);
+    shm->cut = is_direct ? offp_shm_direct_cut(link->bytes, piece) : offp_shm_ring_cut(link->bytes);
     shm->peer = offp_node_find(&link->comm->node, link->peer);
     shm->peer_bell = (offp_bell *)shm->peer->bell.address;
     shm->flat = offp_layout_contiguous(&link->layout);
@@ -160,9 +162,10 @@ static offp_status accept_link(offp_link *link, offp_reader *offer, offp_writer 
     bool suits = sender.suits_direct && suits_direct(link);
     answer_card card = {.shared = suits && offp_shm_is_shared(&link->layout)};
     card.can_copy = suits && sender.shared;
-    card.direct = card.shared || card.can_copy;
+    if (card.can_copy || card.shared)
+        card.piece = offp_shm_direct_piece(link->bytes, card.can_copy && card.shared);
 
-    OFFP_TRY(create_state(link, card.direct));
+    OFFP_TRY(create_state(link, card.piece));
     offp_shm_link *shm = link->state;
     if (card.can_copy)
         OFFP_TRY(open_view(shm, offer));
@@ -180,7 +183,7 @@ static offp_status confirm_link(offp_link *link, offp_reader *answer)
     answer_card receiver;
     OFFP_TRY(offp_shm_pair_confirm(link, answer));
     OFFP_TRY(offp_card_take(answer, &receiver, sizeof receiver));
-    OFFP_TRY(create_state(link, receiver.direct));
+    OFFP_TRY(create_state(link, receiver.piece));
     offp_shm_link *shm = link->state;
     OFFP_TRY(offp_heap_map_peer(&shm->peer->heap, receiver.channel, &shm->mapping));
 

@@ -1,15 +1,24 @@
 /* Messages in one copy. Once both sides have started, each side that can reach the other's memory
  * claims pieces and copies them, so neither needs the other to be there, and two that are both
  * waiting share the work. */
+#include "base/machine.h"
 #include "base/numbers.h"
 #include "transport/shm_link.h"
 
-/* Sharing a shorter message gains nothing: its lines then move between the cores more often. */
-enum { SHORTEST_SHARED = 1 << 20, PIECE = 256 << 10 };
+enum { LONGEST_PIECE = 256 << 10 };
 
-offp_shm_cut offp_shm_direct_cut(int64_t bytes)
+/* An Intel core draws lines from another so slowly that two copiers win from a few pages on.
+ * Elsewhere sharing a short message gains nothing: its lines then change cores more often. */
+int64_t offp_shm_direct_piece(int64_t bytes, bool both_can_copy)
 {
-    int64_t piece = bytes < SHORTEST_SHARED ? bytes : PIECE;
+    int64_t shortest_shared = both_can_copy && offp_machine_is_intel() ? 8 << 10 : 1 << 20;
+    if (bytes < shortest_shared)
+        return bytes;
+    return offp_min(offp_round_up(offp_ceil_div(bytes, 2), OFFP_SHM_APART), LONGEST_PIECE);
+}
+
+offp_shm_cut offp_shm_direct_cut(int64_t bytes, int64_t piece)
+{
     return (offp_shm_cut){.part_bytes = piece, .parts = (uint64_t)offp_ceil_div(bytes, piece)};
 }
 

@@ -65,7 +65,8 @@ offp_poll offp_shm_ring_start(offp_link *link);
 offp_poll offp_shm_ring_advance(offp_link *link);
 
 /* One copy from buffer to buffer, by whichever side can and is there. */
-offp_shm_cut offp_shm_direct_cut(int64_t bytes);
+int64_t offp_shm_direct_piece(int64_t bytes, bool both_can_copy);
+offp_shm_cut offp_shm_direct_cut(int64_t bytes, int64_t piece);
 offp_poll offp_shm_direct_start(offp_link *link);
 offp_poll offp_shm_direct_advance(offp_link *link);
 
