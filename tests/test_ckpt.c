@@ -408,6 +408,9 @@ TEST(bad_names_and_arguments_are_refused)
     FAILS(open_with(world.comm, "a", "store=file/x", &ckpt), OFFP_ERR_IO, "Not a directory");
     FAILS(open_with(world.comm, "a", world.rank ? "tier=file" : "", &ckpt), OFFP_ERR_IO, "file");
 
+    OK(open_with(world.comm, "a", "stor=x cb_nodes=2", &ckpt));
+    CHECK(scratch_warned("did you mean STORE?"));
+    OK(offp_ckpt_close(ckpt));
     OK(open_with(world.comm, "a b'%s\xc3\xa9", "offpath_ckpt_kep=3 redundancy=xor", &ckpt));
     CHECK(scratch_warned("did you mean OFFPATH_CKPT_KEEP?"));
     FAILS(offp_ckpt_protect(ckpt, "", &ckpt, 1), OFFP_ERR_ARG, "label");

@@ -184,6 +184,7 @@ class Staging(InTier):
         self.assertRaisesRegex(ValueError, "negative", stage.create, "u", -3)
         self.assertRaisesRegex(ValueError, "axes", stage.create, "u", (1,) * 5)
         self.assertRaisesRegex(ValueError, "timeout", stage.get, "u", -1)
+        self.assertRaisesRegex(ValueError, "give seconds", stage.get, "u", "10min")
         self.assertRaisesRegex(offpath.FileError, "absent", stage.put, "u", "absent")
 
     def test_a_moved_installation_finds_its_own_library(self):
@@ -240,6 +241,13 @@ class OnRanks(InTier):
             result = self.end(name)
             self.assertEqual((result.returncode, result.stderr), (0, ""), name)
         self.assertTrue(Path("nothing_is_closed/called-1").exists())
+
+    def test_the_last_save_reaches_the_store_when_all_ranks_end(self):
+        for name, status in (("a_checkpoint_stays_open", 0), ("all_exit_behind_a_save", 3)):
+            self.assertEqual(self.end(name).returncode, status, name)
+            settings = {"OFFPATH_STORE": f"{name}/offpath-store", "OFFPATH_TIER": "another"}
+            self.assertIn("whole", self.output_of(OFFPATH, "ckpt", "list", env=settings), name)
+        self.assertIn("step 1 may be only in the tier", self.end("mpi_ends_behind_a_save").stderr)
 
     def test_heat_restarts_to_the_bits_of_the_c_example(self):
         in_c = BUILD / "bin" / "example-heat"

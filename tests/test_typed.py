@@ -34,6 +34,8 @@ TAKEN = [
         "OFFPATH_IO": "Cache",
         "OFFPATH_THREADS": " 2",
         "OFFPATH_CKPT_KEEP": "",
+        "OFFPATH_DEVICE_IPC": "none",
+        "OFFPATH_CKPT_BANDWIDTH": "no",
     },
 ]
 # Each could mean two things, or nothing.
@@ -45,6 +47,8 @@ REFUSED = [
     ("OFFPATH_TIMEOUT", "10:00"),
     ("OFFPATH_TIMEOUT", "2GB"),
     ("OFFPATH_CHECK", "oui"),
+    ("OFFPATH_STORE", "on"),
+    ("OFFPATH_TIER", "true"),
 ]
 
 
@@ -56,10 +60,22 @@ class Settings(Case):
 
     def test_what_is_unclear_is_refused_by_name_and_value(self):
         for name, value in REFUSED:
-            result = run(OFFPATH, "stage", "list", env={name: value, "OFFPATH_TIER": "tier"})
+            result = run(OFFPATH, "stage", "list", env={"OFFPATH_TIER": "tier", name: value})
             self.assertNotEqual(result.returncode, 0, value)
             self.assertIn(name, result.stderr)
             self.assertIn(value, result.stderr)
+
+    def test_words_are_not_taken_for_directories(self):
+        for store, made in (("false", []), ("Auto", ["offpath-store"])):
+            settings = {"OFFPATH_STORE": store, "OFFPATH_TIER": ".tier", "OFFPATH_REPORT": "none"}
+            heat = [HEAT, "--size", 8, "--steps", 1, "--checkpoint", "c"]
+            self.output_of(OFFPATH, "run", "--", *heat, env=settings)
+            self.assertEqual([name for name in os.listdir() if name[0] != "."], made)
+
+    def test_every_command_warns_of_a_misspelt_name(self):
+        for command in (["stage", "list"], ["io", "list"], ["window", "list"], ["view"]):
+            result = run(OFFPATH, *command, env={"OFFPATH_STOR": "x", "OFFPATH_TIER": "tier"})
+            self.assertIn("did you mean OFFPATH_STORE?", result.stderr, command)
 
     def test_units_have_their_sizes(self):
         Path("entry").write_bytes(bytes(1_020_000))

@@ -22,7 +22,8 @@ bool offp_is_word(const char *text, const char *word)
 
 bool offp_parse_switch(const char *text, bool *value)
 {
-    static const char *const words[] = {"0", "1", "false", "true", "no", "yes", "off", "on"};
+    static const char *const words[] = {"0",   "1",   "false", "true", "no",
+                                        "yes", "off", "on",    "none"};
     for (size_t i = 0; i < OFFP_COUNT_OF(words); i++) {
         if (offp_is_word(text, words[i])) {
             *value = i % 2;

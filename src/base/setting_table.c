@@ -13,6 +13,7 @@
 #include <strings.h>
 
 #define PREFIX OFFP_SETTING_PREFIX
+#define DEFAULT_STORE "offpath-store"
 #define A_TIME "a time such as 30, 0.5, 500ms, 10min, 2h or 1:30:00"
 
 enum { MOST_KEPT = 1000 };
@@ -27,7 +28,14 @@ static bool parse_count(const char *text, int64_t most, int *count)
 
 static bool is_none(const char *text)
 {
-    return offp_is_word(text, "none") || offp_is_word(text, "off");
+    bool is_on;
+    return !offp_is_word(text, "0") && offp_parse_switch(text, &is_on) && !is_on;
+}
+
+/* Where a directory is expected, that is more likely a mistake than its name. */
+static bool is_switch(const char *text)
+{
+    return offp_parse_switch(text, &(bool){false});
 }
 
 static bool parse_time_or_auto(const char *text, double *seconds)
@@ -130,9 +138,9 @@ static bool parse_launcher(const char *text, offp_settings *settings)
 
 static bool parse_history_drain(const char *text, offp_settings *settings)
 {
-    bool on = false, is_switch = offp_parse_switch(text, &on);
-    settings->history_drain = is_switch ? on : -1;
-    return is_switch || offp_is_word(text, "auto");
+    bool on = false;
+    settings->history_drain = offp_parse_switch(text, &on) ? on : -1;
+    return settings->history_drain >= 0 || offp_is_word(text, "auto");
 }
 
 static bool parse_window_keep(const char *text, offp_settings *settings)
@@ -244,13 +252,13 @@ static bool parse_clang(const char *text, offp_settings *settings)
 static bool parse_tier(const char *text, offp_settings *settings)
 {
     settings->tier = offp_is_word(text, "auto") ? NULL : text;
-    return !is_none(text);
+    return !is_switch(text);
 }
 
 static bool parse_store(const char *text, offp_settings *settings)
 {
-    settings->store = is_none(text) ? NULL : text;
-    return !strstr(text, "%n");
+    settings->store = is_none(text) ? NULL : offp_is_word(text, "auto") ? DEFAULT_STORE : text;
+    return is_none(text) || (!is_switch(text) && !strstr(text, "%n"));
 }
 
 static bool parse_keep(const char *text, offp_settings *settings)
@@ -308,8 +316,10 @@ static bool parse_store_mtbf(const char *text, offp_settings *settings)
 
 static bool parse_time_limit(const char *text, offp_settings *settings)
 {
-    settings->ckpt.time_limit = is_none(text) ? INFINITY : 0;
-    return is_none(text) || parse_time_or_auto(text, &settings->ckpt.time_limit);
+    double seconds = 0;
+    bool is_given = is_none(text) || offp_parse_seconds(text, &seconds);
+    settings->ckpt.time_limit = is_given && seconds == 0 ? INFINITY : seconds;
+    return is_given || offp_is_word(text, "auto");
 }
 
 static bool parse_signal(const char *text, offp_settings *settings)
@@ -377,7 +387,7 @@ const offp_setting offp_setting_table[] = {
      "The node's fast directory, on persistent memory, a local disk or tmpfs; %n stands for the "
      "node's number. auto is /dev/shm, or /var/tmp where that is smaller than 1 GiB.",
      "auto or a directory", parse_tier},
-    {PREFIX "STORE", "offpath-store",
+    {PREFIX "STORE", DEFAULT_STORE,
      "The directory behind the tier, on a file system that all ranks share; or none.",
      "none or one directory for all nodes", parse_store},
     {PREFIX "CKPT_KEEP", "2", "The versions of a checkpoint that the tier and the store each keep.",
@@ -403,8 +413,9 @@ const offp_setting offp_setting_table[] = {
     {PREFIX "CKPT_SIGNAL", "USR2", "The signal that makes a checkpoint due, or none.",
      "none, USR1, USR2, TERM, INT, HUP, URG, ALRM or XCPU", parse_signal},
     {PREFIX "CKPT_TIME_LIMIT", "auto",
-     "How long the program may run, or none; a checkpoint is due in time before that. auto follows "
-     "SLURM_JOB_END_TIME.",
+     "How long the program may run; a checkpoint is due in time before that. none or 0 is no "
+     "limit, "
+     "and auto follows SLURM_JOB_END_TIME.",
      "auto, none or " A_TIME, parse_time_limit},
     {PREFIX "HISTORY_DRAIN", "auto",
      "Whether a history is also copied to the store, where other machines can view it. auto is on "

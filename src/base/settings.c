@@ -12,7 +12,7 @@
 
 #define PREFIX OFFP_SETTING_PREFIX
 
-enum { DEFAULT_WARNING_SECONDS = 300, LONGEST_NAME = 64, LARGEST_TYPO = 3 };
+enum { DEFAULT_WARNING_SECONDS = 300, LONGEST_NAME = 64, LARGEST_TYPO = 3, LARGEST_HINT_TYPO = 2 };
 
 const char *offp_setting_text(const offp_setting *setting)
 {
@@ -82,16 +82,28 @@ static void warn_if_unknown(const char *name, size_t length)
 const offp_setting *offp_setting_for_hint(const char *key, bool warns)
 {
     static const char *const optional[] = {"", PREFIX, PREFIX "CKPT_"};
+    const char *nearest = NULL;
+    /* Hints may be meant for MPI, so only a near miss counts. */
+    int64_t least = offp_min((int64_t)strlen(key) / 2, LARGEST_HINT_TYPO) + 1;
     for (size_t i = 0; i < offp_setting_count; i++) {
         const char *name = offp_setting_table[i].name;
         for (size_t j = 0; j < OFFP_COUNT_OF(optional); j++) {
             size_t length = strlen(optional[j]);
-            if (strncmp(name, optional[j], length) == 0 && offp_is_word(key, name + length))
+            if (strncmp(name, optional[j], length) != 0)
+                continue;
+            if (offp_is_word(key, name + length))
                 return &offp_setting_table[i];
+            int64_t distance = edit_distance(key, strlen(key), name + length);
+            if (distance < least) {
+                least = distance;
+                nearest = name + length;
+            }
         }
     }
     if (warns && strncasecmp(key, PREFIX, strlen(PREFIX)) == 0)
         warn_if_unknown(key, strlen(key));
+    else if (warns && nearest)
+        offp_warn("the hint %s is not a setting; did you mean %s?", key, nearest);
     return NULL;
 }
 

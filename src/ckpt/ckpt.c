@@ -10,6 +10,7 @@
 #include "comm/hints.h"
 #include "comm/runtime.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,10 +25,40 @@ offp_status offp_ckpt_check_usable(const offp_ckpt *ckpt, const char *call)
     return OFFP_OK;
 }
 
+/* MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF. */
+static int remind_of_closing(MPI_Comm comm, int key, void *value, void *state)
+{
+    (void)comm, (void)state;
+    const offp_ckpt *ckpt = value;
+    if (key == ckpt->reminder_key && ckpt->newest.serial >= ckpt->rule.first_own &&
+        !ckpt->newest_is_stored)
+        offp_warn("checkpoint \"%s\" was not closed, so step %" PRId64 " may be only in the tier; "
+                  "closing waits for the store",
+                  ckpt->name, ckpt->newest.step);
+    return MPI_SUCCESS;
+}
+
+static void set_reminder(offp_ckpt *ckpt)
+{
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, remind_of_closing, &ckpt->reminder_key, NULL);
+    MPI_Comm_set_attr(MPI_COMM_SELF, ckpt->reminder_key, ckpt);
+}
+
+static void drop_reminder(offp_ckpt *ckpt)
+{
+    int key = ckpt->reminder_key;
+    ckpt->reminder_key = MPI_KEYVAL_INVALID;
+    if (key != MPI_KEYVAL_INVALID) {
+        MPI_Comm_delete_attr(MPI_COMM_SELF, key);
+        MPI_Comm_free_keyval(&key);
+    }
+}
+
 static void destroy(offp_ckpt *ckpt)
 {
     offp_error last = {0}; /* tidying up must not hide why */
     offp_error_keep(&last, OFFP_ERR_STATE);
+    drop_reminder(ckpt);
     offp_drain_close(ckpt->drain);
     offp_redundancy_close(ckpt->redundancy);
     offp_spares_release(&ckpt->spares);
@@ -116,6 +147,8 @@ static offp_status set_up(offp_ckpt *ckpt, const offp_settings *settings, const 
     OFFP_TRY(take_over_versions(ckpt, call));
     if (ckpt->comm->rank == 0)
         warn_of_few_nodes(ckpt);
+    if (ckpt->comm->rank == 0 && ckpt->drain)
+        set_reminder(ckpt);
     ckpt->schedule =
         offp_schedule_begin(&settings->ckpt, *ckpt->store, offp_now(), (double)time(NULL));
     offp_signal_listen(settings->ckpt.signal);
@@ -154,6 +187,7 @@ static offp_status create(offp_comm *comm, const char *name, const offp_settings
                                      .warn_after = settings->warn_after,
                                      .ckpt = settings->ckpt};
     ckpt->store_lock = -1;
+    ckpt->reminder_key = MPI_KEYVAL_INVALID;
     ckpt->bindings.holds_shared = comm->rank == 0;
     ckpt->spares.rank = comm->rank;
     return OFFP_OK;

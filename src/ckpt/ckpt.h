@@ -46,7 +46,8 @@ struct offp_ckpt {
     offp_drain *drain;           /* NULL: no store */
     offp_schedule schedule;
     unsigned signals_heeded;
-    bool is_marked; /* durably, as saved */
+    bool is_marked;   /* durably, as saved */
+    int reminder_key; /* of an attribute of MPI_COMM_SELF; invalid once the closing has begun */
 
     /* Versions, by their serials. */
     int64_t next_serial, pruned;

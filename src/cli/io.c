@@ -92,6 +92,7 @@ static offp_status work_here(request *job)
 {
     offp_settings settings;
     OFFP_TRY(offp_settings_load(&settings));
+    offp_settings_warn_unknown();
     OFFP_TRY(job->count > 0 ? offp_store_find(job->paths[0], job->path) : OFFP_OK);
     offp_status status = offp_tier_visit(settings.tier, visit_tier, job);
     if (status == OFFP_OK && strcmp(job->verb, "remove") == 0)

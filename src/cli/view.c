@@ -214,6 +214,7 @@ int main(int argc, char **argv)
         return offp_complain(OFFP_EXIT_USAGE);
     if (asked.help)
         return fputs(usage, stdout) < 0;
+    offp_settings_warn_unknown();
     catalog.name = asked.name ? asked.name : "";
     catalog.tier_setting = settings.tier;
     offp_status status = offp_realm_find(&settings, &catalog.realm);

@@ -135,6 +135,7 @@ static offp_status carry_out(request *job)
 {
     offp_settings settings;
     OFFP_TRY(offp_settings_load(&settings));
+    offp_settings_warn_unknown();
     OFFP_TRY(offp_realm_find(&settings, &job->realm));
     job->realm.area = OFFP_WINDOWS;
     job->has_many_tiers = settings.tier && strstr(settings.tier, "%n");

@@ -5,6 +5,7 @@
 #include "base/draft.h"
 #include "base/error.h"
 #include "base/io.h"
+#include "base/launched.h"
 #include "base/machine.h"
 #include "tier/lock.h"
 #include "tier/place.h"
@@ -30,6 +31,8 @@ offp_status offp_area_open(offp_stage_area *area)
     offp_ckpt_realm realm;
     char tier[PATH_MAX], host[NAME_MAX] = "";
     OFFP_TRY(offp_settings_load(&settings));
+    if (offp_launched_as() <= 0)
+        offp_settings_warn_unknown();
     OFFP_TRY(offp_realm_find(&settings, &realm));
     realm.area = OFFP_STAGED_ENTRIES;
     area->capacity = settings.stage_capacity;

@@ -166,10 +166,18 @@ contains
         call expect(OFFP_ERR_ARG, "not contiguous")
         call protect_assumed_size(ckpt, line)
         call expect(OFFP_ERR_ARG, "assumed size")
+        call offp_ckpt_protect(ckpt, "cells", cells, status)
+        call expect(OFFP_ERR_ARG, "holds=OFFP_NO_POINTERS")
+        call offp_ckpt_protect(ckpt, "cells", cells, holds=OFFP_NO_POINTERS)
         call offp_ckpt_protect(ckpt, "line", line)
         call offp_ckpt_save(ckpt, 2_int64**40)
         call offp_ckpt_last_step(ckpt, step, status)
         call expect(OFFP_ERR_ARG, "use integer(int64)")
+        call offp_ckpt_protect(ckpt, "never saved", line)
+        step = 7
+        call offp_ckpt_restore(ckpt, step, status)
+        call expect(OFFP_ERR_MISMATCH, "never saved")
+        if (step /= 7) error stop "a failed restore has changed the step"
         call offp_ckpt_close(ckpt)
     end subroutine
 

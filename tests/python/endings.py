@@ -54,6 +54,27 @@ def nothing_is_closed():
     queue.enqueue_call(os.mkdir, f"called-{WORLD.rank}")
 
 
+def save_slowly(comm):
+    ckpt = offpath.Checkpoint(comm, "c", hints={"bandwidth": "2MB"})
+    ckpt.protect("values", np.ones(2**17))
+    ckpt.save(1)
+
+
+def a_checkpoint_stays_open():
+    save_slowly(offpath.Comm(WORLD))
+
+
+def all_exit_behind_a_save():
+    with offpath.Comm(WORLD) as comm:
+        save_slowly(comm)
+        sys.exit(3)
+
+
+def mpi_ends_behind_a_save():
+    save_slowly(offpath.Comm(WORLD))
+    MPI.Finalize()
+
+
 def objects_outlive_mpi():
     with offpath.Comm(WORLD) as comm, offpath.Queue("thread") as queue:
         field = offpath.Field(offpath.Grid(comm, 8), queue, ghost=1)

@@ -124,6 +124,16 @@ class Collectives(Case):
         assert_array_equal(everywhere, table)
         assert_array_equal(turned, table[RANK] + 100 * np.arange(SIZE)[:, None])
 
+    def test_unlike_dtypes_are_refused(self):
+        one, every = np.zeros(1), np.zeros(SIZE, np.int64)
+        for init, send, receive in (
+            (offpath.gather_init, one, every),
+            (offpath.allgather_init, one, every),
+            (offpath.scatter_init, every, one),
+            (offpath.alltoall_init, np.zeros(SIZE), every),
+        ):
+            self.assertRaisesRegex(ValueError, "holds", init, self.comm, send, receive)
+
     def test_one_ranks_bad_argument_fails_on_all(self):
         good = np.zeros(6)
         for words, function, bad in (
@@ -201,6 +211,13 @@ class Halos(Case):
         assert_array_equal(field.array[2], [[8, 9], [2, 3], [2, 3], [2, 3]])
         self.refused(ValueError, "a pair for each", offpath.halo_fill_init, field, [(0, 0)])
 
+    def test_a_field_of_integers(self):
+        field = offpath.Field(offpath.Grid(self.comm, SIZE), self.queue, np.int32, ghost=1)
+        self.assertRaisesRegex(ValueError, "0.5", offpath.halo_fill_init, field, [(1.0, 0.5)])
+        field.array = 1
+        field.owned += 2
+        assert_array_equal(field.array, [1, 3, 1])
+
     def test_an_own_split_with_an_empty_box_and_faces(self):
         start, count = [(0, 4), (6, 0), (4, 2)][RANK]
         grid = offpath.Grid(self.comm, 6, start=[start], count=[count])
@@ -263,6 +280,15 @@ class Lifetimes(Case):
         self.once(halo)
         assert_array_equal(values, [LEFT, RANK, RIGHT])
 
+    def test_closing_a_request_waits_for_its_enqueued_wait(self):
+        total = np.ones(1)
+        with offpath.Queue("thread") as queue:
+            with offpath.allreduce_init(self.comm, MPI.IN_PLACE, total) as request:
+                queue.enqueue_call(time.sleep, 0.1)
+                queue.enqueue_start(request)
+                queue.enqueue_wait(request)
+            self.assertEqual(total[0], SIZE)
+
     def test_one_ranks_active_request_fails_the_close_on_all(self):
         request = offpath.send_init(self.comm, np.zeros(1), MPI.PROC_NULL)
         offpath.match(request)
@@ -311,6 +337,24 @@ class Storage(Case):
             ckpt.protect_field("u", offpath.Field(offpath.Grid(self.comm, 9), queue))
             queue.enqueue_call(divmod, 1, 0)
             self.refused(ZeroDivisionError, "", ckpt.save, 1)
+            self.assertEqual(ckpt.steps(), [])
+
+    def test_one_ranks_failed_function_fails_the_call_on_all(self):
+        with offpath.Queue("thread") as queue:
+            field = offpath.Field(offpath.Grid(self.comm, 6), queue)
+            ckpt, history = (
+                offpath.Checkpoint(self.comm, "one"),
+                offpath.History(self.comm, "one", 2),
+            )
+            ckpt.protect_field("u", field)
+            for call in (
+                lambda: ckpt.save(1),
+                ckpt.restore,
+                lambda: history.append(1, {"u": field}),
+            ):
+                queue.enqueue_call(lambda: 1 / (RANK - 1))
+                kind = ZeroDivisionError if RANK == 1 else offpath.Error
+                self.assertRaisesRegex(kind, "division by zero", call)
             self.assertEqual(ckpt.steps(), [])
 
     def test_a_history_for_the_command_to_list(self):

@@ -12,6 +12,7 @@ module offpath_c
         type(c_ptr) :: address
         integer(c_int64_t) :: bytes
         integer(c_int) :: form
+        logical(c_bool) :: is_derived
     end type
 
     type, bind(C) :: c_buffer ! offp_f_buffer
@@ -360,13 +361,13 @@ module offpath_c
             type(offp_ckpt), intent(out) :: ckpt
         end function
 
-        integer(c_int) function c_ckpt_protect(ckpt, label, data, shared) &
+        integer(c_int) function c_ckpt_protect(ckpt, label, data, shared, plain) &
                 bind(C, name="offp_f_ckpt_protect")
             import
             type(c_ptr), value :: ckpt
             character(kind=c_char), intent(in) :: label(*)
             type(c_array), intent(in) :: data
-            logical(c_bool), value :: shared
+            logical(c_bool), value :: shared, plain
         end function
     end interface
 

@@ -10,28 +10,38 @@ module offpath_checkpoints
 
     integer, parameter, public :: OFFP_CKPT_NOT_DUE = 0, OFFP_CKPT_INTERVAL = 1, &
         OFFP_CKPT_SIGNAL = 2, OFFP_CKPT_TIME_LIMIT = 3
+    ! Vouches that a derived type has no allocatable or pointer component.
+    integer, parameter, public :: OFFP_NO_POINTERS = 1
 
 contains
 
-    ! Local. All of `data`, which is this rank's own.
-    subroutine offp_ckpt_protect(ckpt, label, data, status) bind(C, name="")
+    ! Local. All of `data`, which is this rank's own. A derived type needs `holds`.
+    subroutine offp_ckpt_protect(ckpt, label, data, status, holds) bind(C, name="")
         type(offp_ckpt), intent(in) :: ckpt
         character(*, c_char), intent(in) :: label
         type(*), intent(inout), target, asynchronous :: data(..)
         integer(c_int), intent(out), optional :: status
-        call finish("offp_ckpt_protect", &
-            c_ckpt_protect(c_handle(ckpt), to_c(label), array_of(data), .false._c_bool), status)
+        integer(c_int), intent(in), optional :: holds
+        call finish("offp_ckpt_protect", c_ckpt_protect(c_handle(ckpt), to_c(label), &
+            array_of(data), .false._c_bool, is_plain(holds)), status)
     end subroutine
 
     ! Local. All of `data`, which is the same on every rank.
-    subroutine offp_ckpt_protect_shared(ckpt, label, data, status) bind(C, name="")
+    subroutine offp_ckpt_protect_shared(ckpt, label, data, status, holds) bind(C, name="")
         type(offp_ckpt), intent(in) :: ckpt
         character(*, c_char), intent(in) :: label
         type(*), intent(inout), target, asynchronous :: data(..)
         integer(c_int), intent(out), optional :: status
-        call finish("offp_ckpt_protect_shared", &
-            c_ckpt_protect(c_handle(ckpt), to_c(label), array_of(data), .true._c_bool), status)
+        integer(c_int), intent(in), optional :: holds
+        call finish("offp_ckpt_protect_shared", c_ckpt_protect(c_handle(ckpt), to_c(label), &
+            array_of(data), .true._c_bool, is_plain(holds)), status)
     end subroutine
+
+    pure logical(c_bool) function is_plain(holds)
+        integer(c_int), intent(in), optional :: holds
+        is_plain = .false.
+        if (present(holds)) is_plain = logical(holds == OFFP_NO_POINTERS, c_bool)
+    end function
 
     ! Local.
     subroutine offp_ckpt_protect_field(ckpt, label, field, status)

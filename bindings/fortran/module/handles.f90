@@ -1,4 +1,5 @@
 ! The opaque handles, laid out as in shim/shim.h. A handle is null until it is created.
+! Programs hold them by value, so their sizes are fixed for good.
 module offpath_handles
     use, intrinsic :: iso_c_binding, only: c_bool, c_int, c_int64_t, c_null_ptr, c_ptr
     implicit none
@@ -9,6 +10,7 @@ module offpath_handles
         private
         type(c_ptr) :: handle = c_null_ptr
         integer(c_int) :: rank = 0, size = 0
+        integer(c_int64_t) :: spare(2) = 0
     end type
 
     type, public, bind(C) :: offp_queue
@@ -26,7 +28,7 @@ module offpath_handles
         type(c_ptr) :: handle = c_null_ptr
         type(offp_comm) :: comm
         integer(c_int) :: ndims = 0
-        integer(c_int64_t) :: last_face(3) = 0
+        integer(c_int64_t) :: last_face(3) = 0, spare(4) = 0
     end type
 
     type, public, bind(C) :: offp_field
@@ -35,6 +37,7 @@ module offpath_handles
         integer(c_int) :: ndims = 0, components = 0, ghost(3) = 0, number = 0
         integer(c_int64_t) :: value_bytes = 0
         logical(c_bool) :: is_contiguous = .false.
+        integer(c_int64_t) :: spare(4) = 0
     end type
 
     type, public, bind(C) :: offp_ckpt

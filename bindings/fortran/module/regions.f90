@@ -22,6 +22,7 @@ module offpath_regions
         real(c_double) :: openmp_load_balance = 0
         real(c_double) :: openmp_scheduling_efficiency = 0
         real(c_double) :: offload_efficiency = 0
+        real(c_double), private :: spare(16) = 0 ! for later members, since the size must stay
     end type
 
 contains

@@ -105,27 +105,25 @@ contains
     ! Local.
     subroutine ckpt_last_step(ckpt, step, status)
         type(offp_ckpt), intent(in) :: ckpt
-        integer(index_kind), intent(out) :: step
+        integer(index_kind), intent(inout) :: step
         integer, intent(out), optional :: status
         integer(c_int64_t) :: found
         integer(c_int) :: code
         code = c_ckpt_last_step(c_handle(ckpt), found)
         if (code == OFFP_OK) code = check_range([found])
-        step = -1
         if (code == OFFP_OK) step = int(found, index_kind)
         call finish("offp_ckpt_last_step", code, status)
     end subroutine
 
-    ! Collective. `step` is -1 if none was ever saved.
+    ! Collective. `step` is -1 only if none was ever saved; a failure leaves it as it is.
     subroutine ckpt_restore(ckpt, step, status)
         type(offp_ckpt), intent(in) :: ckpt
-        integer(index_kind), intent(out) :: step
+        integer(index_kind), intent(inout) :: step
         integer, intent(out), optional :: status
         integer(c_int64_t) :: found
         integer(c_int) :: code
         code = c_ckpt_restore(c_handle(ckpt), found)
         if (code == OFFP_OK) code = check_range([found])
-        step = -1
         if (code == OFFP_OK) step = int(found, index_kind)
         call finish("offp_ckpt_restore", code, status)
     end subroutine

@@ -78,7 +78,7 @@ offp_f_number offp_f_number_of_array(const CFI_cdesc_t *array)
 void offp_f_describe(const CFI_cdesc_t *given, offp_f_array *array)
 {
     *array = (offp_f_array){given->base_addr, given->base_addr ? (int64_t)given->elem_len : 0,
-                            OFFP_F_CONTIGUOUS};
+                            OFFP_F_CONTIGUOUS, given->type == CFI_type_struct};
     for (int i = 0; i < given->rank && array->bytes > 0; i++) {
         const CFI_dim_t *dim = &given->dim[i];
         if (dim->extent > 1 && dim->sm != array->bytes)
@@ -121,7 +121,8 @@ int offp_f_check_buffer(const offp_f_buffer *buffer, int blocks, const char *rol
     double end = (double)(low + span) + (to_last > 0 ? to_last : 0);
     if (span > 0 && (begin < 0 || end > (double)array->bytes))
         return offp_f_refuse("a count of %" PRId64 " overruns the %s buffer: it needs the bytes "
-                             "from %.0f to %.0f, and the array has %" PRId64,
+                             "from %.0f to %.0f, and the array has %" PRId64
+                             "; in place of a first element, pass a section",
                              buffer->count, role, begin, end, array->bytes);
     return OFFP_OK;
 }

@@ -15,6 +15,7 @@ enum { OFFP_F_REFUSED = -1, OFFP_F_AXES = 3 };
 typedef struct {
     offp_comm *handle;
     int rank, size;
+    int64_t spare[2];
 } offp_f_comm;
 
 typedef struct {
@@ -22,6 +23,7 @@ typedef struct {
     offp_f_comm comm;
     int ndims;
     int64_t last_face[OFFP_F_AXES]; /* on a bounded axis; 0 on a periodic one */
+    int64_t spare[4];
 } offp_f_grid;
 
 typedef enum { OFFP_F_OTHER, OFFP_F_INTEGER, OFFP_F_REAL, OFFP_F_COMPLEX } offp_f_number;
@@ -32,6 +34,7 @@ typedef struct {
     int number; /* an offp_f_number */
     int64_t value_bytes;
     bool is_contiguous;
+    int64_t spare[4];
 } offp_f_field;
 
 typedef enum { OFFP_F_CONTIGUOUS, OFFP_F_STRIDED, OFFP_F_IN_PLACE, OFFP_F_BOTTOM } offp_f_form;
@@ -40,6 +43,7 @@ typedef struct {
     void *address;
     int64_t bytes; /* -1 for an assumed-size array */
     int form;      /* an offp_f_form */
+    bool is_derived;
 } offp_f_array;
 
 typedef struct {
@@ -149,6 +153,7 @@ int offp_f_index_init(int verdict, const offp_f_comm *comm, const offp_f_array *
 /* ckpt.c */
 
 int offp_f_ckpt_open(offp_comm *comm, const char *name, MPI_Fint hints, offp_ckpt **ckpt);
-int offp_f_ckpt_protect(offp_ckpt *ckpt, const char *label, const offp_f_array *data, bool shared);
+int offp_f_ckpt_protect(offp_ckpt *ckpt, const char *label, const offp_f_array *data, bool shared,
+                        bool plain);
 
 #endif

@@ -61,18 +61,24 @@ class Checkpoint(Stored):
 
     def save(self, step: int) -> None:
         """Collective; waits for each field's queue. Then the step outlives every process."""
-        with using(self) as (ckpt,):
+
+        def prepare() -> tuple[int]:
             self._finish_calls()
-            _native.call("ckpt_save", ckpt, _native.integer(step, "the step", 64))
+            return (_native.integer(step, "the step", 64),)
+
+        with using(self):
+            self._call("ckpt_save", prepare, (-1,))
 
     def restore(self, step: int | None = None) -> int | None:
         """Collective. Fills all that is protected from the newest whole version, or from the newest
         of `step`, and returns its step: None only if nothing was ever saved."""
         with using(self) as (ckpt,):
-            self._finish_calls()
+            with self._comm._together(keeps_own=True):
+                self._finish_calls()
+                step = None if step is None else _native.integer(step, "the step", 64)
             if step is None:
                 return _step_from("ckpt_restore", ckpt)
-            _native.call("ckpt_restore_step", ckpt, _native.integer(step, "the step", 64))
+            _native.call("ckpt_restore_step", ckpt, step)
             return step
 
     def last_step(self) -> int | None:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from . import _arrays, _mpi, _native
@@ -53,6 +54,17 @@ def _blocks(array: object, role: str, blocks: int, scope: ExitStack) -> tuple[in
     if count % blocks:
         raise ArgumentError(f"{what} has {count} values, which {blocks} ranks cannot share")
     return address, count // blocks, datatype
+
+
+def _pair(send: Any, sent: int, receive: Any, received: int, scope: ExitStack) -> tuple[int, ...]:
+    """`_blocks` of both buffers. The library compares only their bytes."""
+    pair = _blocks(send, "send", sent, scope) + _blocks(receive, "receive", received, scope)
+    are_arrays = all(isinstance(each, np.ndarray) for each in (send, receive))
+    if sent and received and are_arrays and send.dtype != receive.dtype:
+        raise ArgumentError(
+            f"the send buffer holds {send.dtype}, but the receive buffer {receive.dtype}"
+        )
+    return pair
 
 
 def _operands(send: Any, receive: Any, receives: bool, scope: ExitStack) -> tuple[int, ...]:
@@ -123,8 +135,7 @@ def gather_init(
 
     def arguments(scope: ExitStack) -> Sequence[int]:
         blocks = comm.size if comm.rank == _root(comm, root) else 0
-        own, whole = _blocks(send, "send", 1, scope), _blocks(receive, "receive", blocks, scope)
-        return (*own, *whole, _root(comm, root))
+        return (*_pair(send, 1, receive, blocks, scope), _root(comm, root))
 
     return _init("gather_init", comm, [send, receive], arguments)
 
@@ -136,8 +147,7 @@ def scatter_init(
 
     def arguments(scope: ExitStack) -> Sequence[int]:
         blocks = comm.size if comm.rank == _root(comm, root) else 0
-        whole, own = _blocks(send, "send", blocks, scope), _blocks(receive, "receive", 1, scope)
-        return (*whole, *own, _root(comm, root))
+        return (*_pair(send, blocks, receive, 1, scope), _root(comm, root))
 
     return _init("scatter_init", comm, [send, receive], arguments)
 
@@ -148,7 +158,7 @@ def allgather_init(
     """Each rank's array into its block of every rank's `receive`."""
 
     def arguments(scope: ExitStack) -> Sequence[int]:
-        return _blocks(send, "send", 1, scope) + _blocks(receive, "receive", comm.size, scope)
+        return _pair(send, 1, receive, comm.size, scope)
 
     return _init("allgather_init", comm, [send, receive], arguments)
 
@@ -159,7 +169,6 @@ def alltoall_init(
     """Block j of rank i's `send` into block i of rank j's `receive`."""
 
     def arguments(scope: ExitStack) -> Sequence[int]:
-        sent = _blocks(send, "send", comm.size, scope)
-        return sent + _blocks(receive, "receive", comm.size, scope)
+        return _pair(send, comm.size, receive, comm.size, scope)
 
     return _init("alltoall_init", comm, [send, receive], arguments)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import ctypes
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import _mpi, _native
 from ._errors import ArgumentError, Error
@@ -47,6 +47,24 @@ class Stored(Collective):
             _native.call(self._FREE, self._handle)
         finally:
             self._forget()
+
+    def _call(
+        self, function: str, prepare: Callable[[], Sequence[Any]], bad: Sequence[Any]
+    ) -> None:
+        """Collective. If preparing the arguments fails on one rank, the call fails on all, through
+        the `bad` ones. Unlike `_together`, this costs no agreement of its own."""
+        failure: BaseException | None = None
+        try:
+            arguments = prepare()
+        except Exception as error:
+            failure, arguments = error, bad
+        try:
+            _native.call(function, self._handle, *arguments)
+        except ArgumentError:
+            with self._comm._together(keeps_own=True):
+                if failure is not None:
+                    raise failure from None
+            raise
 
 
 class Comm(Collective):
@@ -88,7 +106,7 @@ class Comm(Collective):
             self._private.Free()
 
     @contextmanager
-    def _together(self) -> Iterator[None]:
+    def _together(self, keeps_own: bool = False) -> Iterator[None]:
         """Collective. A block that prepares a collective call fails on all ranks or on none."""
         failure = None
         try:
@@ -99,6 +117,8 @@ class Comm(Collective):
             return
         kind = type(failure) if isinstance(failure, Error) else ArgumentError
         causes = self._private.allgather(failure and (kind, f"rank {self.rank}: {failure}"))
+        if keeps_own and failure is not None:
+            raise failure
         kind, message = next(filter(None, causes))
         raise kind(message) from (None if isinstance(failure, Error) else failure)
 
@@ -125,8 +145,15 @@ class Comm(Collective):
 
     def _at_exit(self, is_failing: bool) -> None:
         shared = (thing for thing in (self, *self._users) if isinstance(thing, Collective))
-        if not is_failing and not any(thing._is_abandoned for thing in shared):
-            return
+        if is_failing or any(thing._is_abandoned for thing in shared):
+            self._abort_unless_all_end()
+        for user in [user for user in self._users if isinstance(user, Stored)]:
+            try:
+                user.close()
+            except Error as failure:
+                sys.stderr.write(f"offpath: a {type(user).__name__} was left open: {failure}\n")
+
+    def _abort_unless_all_end(self) -> None:
         self._say_farewell()
         deadline = time.monotonic() + PATIENCE
         while not self._private.Iprobe((self.rank - 1) % self.size):

@@ -9,7 +9,7 @@ from ctypes import c_int64
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _arrays, _mpi, _native
 from ._comm import Comm
@@ -188,10 +188,18 @@ class Field(Resource):
             raise StateError("the Field is closed")
         return self._array.view()
 
+    @array.setter
+    def array(self, values: ArrayLike) -> None:
+        self.array[...] = values
+
     @property
     def owned(self) -> NDArray[Any]:
         """The same without the ghosts."""
         return self.array[self._inside]
+
+    @owned.setter
+    def owned(self, values: ArrayLike) -> None:
+        self.owned[...] = values
 
     def _forget(self) -> None:
         self._array = None

@@ -82,6 +82,8 @@ def halo_fill_init(
             elif not isinstance(side, str):
                 cell = values[axis, end, ...]
                 cell[...] = side
+                if cell.dtype.kind in "biu" and np.any(cell != side):
+                    raise ArgumentError(f"a field of {cell.dtype} cannot hold {side!r}")
                 boundaries[axis][end] = _native.Boundary(_native.FILL_VALUE, cell.ctypes.data)
             elif side == "mirror":
                 boundaries[axis][end].fill = _native.FILL_MIRROR

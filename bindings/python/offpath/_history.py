@@ -33,17 +33,19 @@ class History(Stored):
 
     def append(self, step: int, fields: Mapping[str, Field]) -> None:
         """Collective; waits for each field's queue, and copies the fields under their labels."""
-        expect(Field, *fields.values())
-        labels = [_native.text(label, "a label") for label in fields]
-        with using(self) as (history,):
-            for field in fields.values():
-                field._queue._finish_calls()
-            with using(*fields.values()) as handles:
-                _native.call(
-                    "history_append",
-                    history,
+        with using(self), ExitStack() as scope:
+
+            def prepare() -> tuple[object, ...]:
+                expect(Field, *fields.values())
+                labels = [_native.text(label, "a label") for label in fields]
+                for field in fields.values():
+                    field._queue._finish_calls()
+                handles = scope.enter_context(using(*fields.values()))
+                return (
                     _native.integer(step, "the step", 64),
                     len(handles),
                     _native.array_of(c_char_p, labels),
                     _native.array_of(c_void_p, handles),
                 )
+
+            self._call("history_append", prepare, (-1, 0, None, None))

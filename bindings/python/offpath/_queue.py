@@ -51,10 +51,14 @@ class Queue(Resource):
     def enqueue_start(self, *requests: Request) -> None:
         """Starts matched requests. Until their wait has run, their arrays are the library's."""
         self._enqueue("enqueue_start", requests)
+        for request in requests:
+            request._await_queue = None
 
     def enqueue_wait(self, *requests: Request) -> None:
         """Holds back the work behind it until the requests are complete."""
         self._enqueue("enqueue_wait", requests)
+        for request in requests:
+            request._await_queue = self.wait
 
     def enqueue_call(self, function: Callable[..., object], *arguments: object) -> None:
         """Runs function(*arguments) after all earlier work and before all later.

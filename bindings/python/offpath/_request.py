@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from . import _arrays, _mpi, _native
 from ._comm import Comm
+from ._errors import StateError
 from ._resource import Resource, expect, kept_for_good, using
 
 
@@ -32,6 +33,7 @@ class Request(Resource):
 
     def __init__(self, _handle: int, _needs: Iterable[Resource], _held: Iterable[object]) -> None:
         self._held = list(_held)
+        self._await_queue: Callable[[], None] | None = None  # set by the queue that has its wait
         super().__init__(_handle, _needs)
 
     def matched(self) -> MatchInfo:
@@ -40,6 +42,19 @@ class Request(Resource):
         with using(self) as (request,):
             _native.call("request_matched", request, ctypes.byref(info))
         return MatchInfo(info.peer, info.tag, info.bytes, info.transport.decode())
+
+    def close(self) -> None:
+        """Frees it, after waiting for the queue if that has yet to run the request's wait."""
+        try:
+            super().close()
+        except StateError:
+            if self._await_queue is None:
+                raise
+            self._await_queue()
+            super().close()
+
+    def _abandon(self) -> None:
+        super().close()
 
     def _forget(self) -> None:
         if _native.peer_timed_out:

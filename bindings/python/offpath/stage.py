@@ -10,6 +10,7 @@ import ctypes
 import enum
 import math
 import mmap
+import numbers
 import os
 import time
 import weakref
@@ -148,8 +149,8 @@ def get(name: str, timeout: float | None = 0) -> Entry:
     """Maps an entry to be read. Waits that many seconds for it to be published, or with None for
     good; then raises TimeoutError."""
     encoded = _native.text(name, "the name")
-    if timeout is not None and not timeout >= 0:
-        raise ArgumentError(f"the timeout is {timeout}; give seconds from 0 up, or None")
+    if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) >= 0):
+        raise ArgumentError(f"the timeout is {timeout!r}; give seconds from 0 up, or None")
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
     while True:
         nap = min(max(deadline - time.monotonic(), 0), _LONGEST_NAP)
