@@ -9,7 +9,8 @@
 #ifdef __x86_64__
 #include <emmintrin.h>
 
-enum { CACHE_LINE = 64, LEAST_BYPASS = 8192, COPIES_A_TRIAL = 64, WARM_UP_COPIES = 4 };
+enum { CACHE_LINE = 64, LEAST_BYPASS = 8192, LEAST_COLD_BYPASS = 64 << 10 };
+enum { COPIES_A_TRIAL = 64, WARM_UP_COPIES = 4 };
 
 static void copy_bypassing(char *to, const char *from, size_t bytes)
 {
@@ -28,6 +29,11 @@ static void copy(bool bypasses, char *to, const char *from, size_t bytes)
         copy_bypassing(to, from, bytes);
     else
         memcpy(to, from, bytes);
+}
+
+void offp_copy_cold(char *to, const char *from, size_t bytes)
+{
+    copy(bytes >= LEAST_COLD_BYPASS, to, from, bytes);
 }
 
 static double timed_copy(bool bypasses, char *to, const char *from, size_t bytes)
@@ -54,6 +60,11 @@ void offp_copier_copy(offp_copier *copier, char *to, const char *from, size_t by
 }
 
 #else
+
+void offp_copy_cold(char *to, const char *from, size_t bytes)
+{
+    memcpy(to, from, bytes);
+}
 
 void offp_copier_copy(offp_copier *copier, char *to, const char *from, size_t bytes)
 {

@@ -20,6 +20,10 @@ typedef struct {
 /* A later release store is ordered behind the copy. */
 void offp_copier_copy(offp_copier *copier, char *to, const char *from, size_t bytes);
 
+/* For a copy that nobody reads soon. Its lines are not fetched first, and displace nothing. It is
+ * ordered in the same way. */
+void offp_copy_cold(char *to, const char *from, size_t bytes);
+
 /* Asks for a cache line in order to write it, and does not wait. */
 static inline void offp_prefetch_to_write(const char *address)
 {

@@ -1,6 +1,7 @@
 #include "iocache/cache.h"
 
 #include "base/clock.h"
+#include "base/copier.h"
 #include "base/directory.h"
 #include "base/draft.h"
 #include "base/error.h"
@@ -349,7 +350,7 @@ offp_status offp_cache_write(offp_cache *cache, int64_t at, const char *data, in
     }
     if (!slot)
         return offp_io_write(cache->real, header->path, data, bytes, at);
-    memcpy(data_of(cache, slot) + within, data, (size_t)bytes);
+    offp_copy_cold(data_of(cache, slot) + within, data, (size_t)bytes);
     atomic_signal_fence(
         memory_order_release); /* a kill must not find the marks ahead of the data */
     set_state(header, slot, with_range(cache, slot, (uint64_t)within, (uint64_t)(within + bytes)),

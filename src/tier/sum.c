@@ -2,7 +2,9 @@
 
 static const offp_sum_kernel *best_kernel(void)
 {
-#ifdef OFFP_HAVE_AVX2
+#ifdef OFFP_HAVE_AVX
+    if (__builtin_cpu_supports("avx512f"))
+        return &offp_sum_kernel_avx512f;
     if (__builtin_cpu_supports("avx2"))
         return &offp_sum_kernel_avx2;
 #endif

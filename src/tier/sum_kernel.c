@@ -25,7 +25,9 @@ enum { LINE = 64, PIECE = 2048 };
 
 static inline void stream_line(char *to, const char *from)
 {
-#if defined __AVX2__
+#if defined __AVX512F__
+    _mm512_stream_si512((void *)to, _mm512_loadu_si512(from));
+#elif defined __AVX2__
     for (int i = 0; i < LINE; i += (int)sizeof(__m256i))
         _mm256_stream_si256((__m256i *)(to + i), _mm256_loadu_si256((const void *)(from + i)));
 #elif defined __SSE2__
