@@ -108,6 +108,14 @@ static int64_t even_out(const setting *given, int axis, int64_t tile, int64_t mu
     return offp_ceil_div(length, offp_round_up(offp_ceil_div(length, offp_max(tile, 1)), multiple));
 }
 
+/* Where Intel builds a large level 2 cache, the one behind it is hardly faster than memory. */
+static int64_t outer_share(offp_caches caches, int cores_in_use)
+{
+    if (offp_machine_is_intel() && caches.level2 >= 1 << 20)
+        return 7 * caches.level2 / 10;
+    return caches.level2 + caches.last_level / offp_min(cores_in_use, caches.last_level_cores);
+}
+
 void offp_sweep_choose_tiles(offp_sweep *sweep, int cores_in_use, bool chooses_depth)
 {
     if (chooses_depth && has_short_blocks(sweep))
@@ -117,8 +125,7 @@ void offp_sweep_choose_tiles(offp_sweep *sweep, int cores_in_use, bool chooses_d
     offp_caches caches = offp_machine_caches();
     setting given = {.cell_bytes = field->value.bytes * field->components,
                      .level2 = caches.level2,
-                     .outer = caches.level2 +
-                              caches.last_level / offp_min(cores_in_use, caches.last_level_cores)};
+                     .outer = outer_share(caches, cores_in_use)};
     int64_t tile[OFFP_AXES];
     for (int axis = 0; axis < OFFP_AXES; axis++) {
         tile[axis] = given.length[axis] = sweep->trip.steps
