@@ -16,6 +16,7 @@ static double slowest(double seconds)
 void bench_measure(int count, bench_way ways[])
 {
     long times = 8;
+    ways[0].run(ways[0].context, times); /* the first may compile a kernel */
     while (slowest(ways[0].run(ways[0].context, times)) < SECONDS_A_TURN)
         times *= 2;
     for (int round = 0; round < BENCH_ROUNDS; round++) {

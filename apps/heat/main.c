@@ -377,6 +377,8 @@ int main(int argc, char **argv)
     /* The other queues can then hand their exchanges to MPI without this thread. */
     int level =
         strcmp(run.options.device, "inline") == 0 ? MPI_THREAD_FUNNELED : MPI_THREAD_MULTIPLE;
+    /* To describe the machine to MPI, hwloc would load every OpenCL driver: 55 MiB for PoCL. */
+    setenv("HWLOC_COMPONENTS", "-opencl", false);
     MPI_Init_thread(&argc, &argv, level, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &run.rank);
     MPI_Comm_size(MPI_COMM_WORLD, &run.ranks);

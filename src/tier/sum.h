@@ -24,6 +24,7 @@ typedef struct {
     offp_sum (*copy)(char *to, offp_cursor *from, int64_t bytes);
 } offp_sum_kernel;
 
-extern const offp_sum_kernel offp_sum_kernel_portable, offp_sum_kernel_avx2, offp_sum_kernel_avx512f;
+extern const offp_sum_kernel offp_sum_kernel_portable, offp_sum_kernel_avx2,
+    offp_sum_kernel_avx512f;
 
 #endif
