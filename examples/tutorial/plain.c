@@ -107,7 +107,7 @@ static void exchange(const halo *h, double *u)
             MPI_Irecv(u, 1, h->ghosts[axis][side], peer, 2 * axis + !side, h->cart, next++);
             MPI_Isend(u, 1, h->face[axis][side], peer, 2 * axis + side, h->cart, next++);
         }
-    MPI_Waitall(12, requests, MPI_STATUSES_IGNORE);
+    MPI_Waitall(12, requests, (MPI_Status[12]){0});
 }
 
 /* The file has the step, and then the whole cube. Returns the type of the rank's cells in memory.
