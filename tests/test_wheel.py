@@ -45,6 +45,9 @@ class Pip(Case):
         first = run(*heat, 5, 5, env=env)
         if "built on another MPI" in first.stderr:
             self.skipTest("it installs, but mpi4py's wheel has chosen the other MPI")
+        if "libmpi.so.12: cannot open" in first.stderr:
+            self.skipTest("it installs, but mpi4py's wheel does not know this MPICH's file name")
+        self.assertEqual(first.returncode, 0, first.stderr)
         self.assertIn("Parallel efficiency", first.stderr)
         in_c = (LAUNCHER, "-n", 1, BUILD / "bin" / "example-heat", 8, 9)
         expected = self.output_of(*in_c, env=env | {"OFFPATH_STORE": "other"})
