@@ -6,7 +6,7 @@ import unittest
 from pathlib import Path
 
 from offloading import OFFPATH, ON_ARM, SYSROOT, OffloadCase, needs_arm, needs_clang
-from support import BUILD, LAUNCHER, run
+from support import BUILD, LAUNCHER, SANITIZED, run
 
 SOURCES = {
     "twice.c": """
@@ -91,6 +91,9 @@ class OnAnyDevice:
 
 
 @needs_clang
+@unittest.skipIf(
+    SANITIZED, "its programs do not load the sanitizer first; the other builds run this"
+)
 class Native(OnAnyDevice, OffloadCase):
     PLAIN = ()
 
