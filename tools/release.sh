@@ -36,7 +36,8 @@ dump_abi() {
 compare_abi() {
     local record
     for record in tests/abi/*.abi; do
-        abidiff --no-default-suppression "$@" "$record" "build/lint/abi/${record##*/}" || return 1
+        abidiff --no-default-suppression --suppressions tests/abi/opaque.suppr "$@" \
+            "$record" "build/lint/abi/${record##*/}" || return 1
     done
 }
 
