@@ -39,6 +39,7 @@ struct offp_ckpt {
     OFFP_ARRAY(offp_held_directory)
     tiers; /* its node's, then any of nodes that are not in the job */
     int store_lock;
+    int reminder_key; /* of an attribute of MPI_COMM_SELF; invalid once the closing has begun */
     offp_bindings bindings;
     offp_shelf shelf;
     offp_spares spares;
@@ -46,8 +47,7 @@ struct offp_ckpt {
     offp_drain *drain;           /* NULL: no store */
     offp_schedule schedule;
     unsigned signals_heeded;
-    bool is_marked;   /* durably, as saved */
-    int reminder_key; /* of an attribute of MPI_COMM_SELF; invalid once the closing has begun */
+    bool is_marked; /* durably, as saved */
 
     /* Versions, by their serials. */
     int64_t next_serial, pruned;
