@@ -23,7 +23,8 @@ def can_be_made():
 
 def enter(holder):
     pids = f"--pid=/proc/{holder.pid}/ns/pid_for_children"
-    return ["nsenter", f"--target={holder.pid}", *APART, pids, f"--wd={os.getcwd()}"]
+    # Without --root, entering a mount namespace leaves a chroot.
+    return ["nsenter", f"--target={holder.pid}", *APART, pids, "--root", f"--wd={os.getcwd()}"]
 
 
 class Cluster:
